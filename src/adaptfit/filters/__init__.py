@@ -1,0 +1,1 @@
+"""Adaptive filters: one module per algorithm over one streaming base."""
