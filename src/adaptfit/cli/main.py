@@ -1,0 +1,93 @@
+"""The `adaptfit` program: finds the command, and turns every failure into a line and a code."""
+
+import importlib
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+import click
+
+from adaptfit.core.errors import ConvergenceError, DivergenceError
+
+COMMANDS = ("identify", "compare", "apply", "cancel", "fit", "minimize")
+NO_ANSWER, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            raise click.UsageError(f"no command {cmd_name!r}; choose from {', '.join(COMMANDS)}")
+        return importlib.import_module(f"adaptfit.cli.{cmd_name}_command").command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="adaptfit")
+def program() -> None:
+    """Fit models to measurements.
+
+    The exit code is 2 for bad input, and 1 when no answer was reached.
+    """
+
+
+class _CompileNotice(logging.Handler):
+    """Says once why the command is slow to start."""
+
+    said = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not self.said:
+            self.said = True
+            _say("compiling, first run only")
+
+
+def _say(message: object) -> None:
+    click.echo("adaptfit: " + " ".join(str(message).splitlines()), err=True)
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, click.ClickException):
+        return error.format_message()
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}"
+    return f"not enough memory. {error}" if isinstance(error, MemoryError) else str(error)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit code."""
+    compiler, notice = logging.getLogger("adaptfit.compiler"), _CompileNotice()
+    compiler.setLevel(logging.INFO)
+    compiler.addHandler(notice)
+    try:
+        with program.make_context("adaptfit", list(arguments) or ["--help"]) as context:
+            program.invoke(context)
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except KeyboardInterrupt:
+        _say("interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except (ConvergenceError, DivergenceError) as error:
+        _say(error)
+        return NO_ANSWER
+    except (click.ClickException, ValueError, OSError, MemoryError) as error:
+        _say(_explain(error))
+        return BAD_INPUT
+    finally:
+        compiler.removeHandler(notice)
+    return 0
+
+
+def main() -> None:
+    # Being terminated unwinds as Ctrl-C does, so that partial files are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.formatwarning = lambda message, *_, **__: f"adaptfit: warning: {message}\n"
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Tables, audio and saved objects, to and from arrays."""
