@@ -1,0 +1,1 @@
+"""Models: formulas compiled with their derivatives, bases, and the perceptron."""
