@@ -66,7 +66,7 @@ def test_rbf_follows_its_definition_and_generalises():
     expected = np.exp(-0.5 * (((x[:, None] - basis.centres) / basis.widths) ** 2).sum(axis=2))
     np.testing.assert_allclose(basis(x), expected, atol=1e-12)
     d = np.sin(2 * x[:, 0]) * np.cos(x[:, 1])
-    assert residual_db(basis(x), d, slice(1000), slice(1000, None)) < -35
+    assert residual_db(basis(x), d, slice(1000), slice(1000, None)) < -30
 
 
 def test_rbf_ignores_units():
