@@ -1,0 +1,1 @@
+"""Local minimisation: line search, gradient and Newton methods, constraints."""
