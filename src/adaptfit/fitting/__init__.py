@@ -1,0 +1,1 @@
+"""Least squares: the solver, starting values, uncertainty, many fits and training."""
