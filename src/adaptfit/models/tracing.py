@@ -1,13 +1,27 @@
 """NumPy-style functions to graphs, by calling them on stand-ins that record each operation."""
 
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import numpy as np
 
 from adaptfit.models.functions import FUNCTIONS, OPERATORS
 from adaptfit.models.graph import ONE, ZERO, Node, apply, constant, symbol
+
+_ALLOWED: ContextVar[Iterator[int] | None] = ContextVar("operations", default=None)
+
+
+@contextmanager
+def operation_limit(count: int) -> Iterator[None]:
+    """Make a trace fail after `count` operations: a large array costs one for each element."""
+    token = _ALLOWED.set(iter(range(count)))
+    try:
+        yield
+    finally:
+        _ALLOWED.reset(token)
 
 
 def _truth(a: Node) -> Node:
@@ -58,6 +72,8 @@ class Tracer:
     __slots__ = ("node",)
 
     def __init__(self, node: Node) -> None:
+        if (allowed := _ALLOWED.get()) is not None and next(allowed, None) is None:
+            raise TypeError("too many operations to trace")
         self.node = node
 
     __add__, __radd__ = _method("add"), _method("add", True)
