@@ -1,0 +1,1 @@
+"""The quadratic error surface, its optimum and what it predicts."""
