@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 from adaptfit.core.checks import Array
 
 # A result's class name, and the "module:function" in this package that draws it.
-FIGURES: dict[str, str] = {}
+FIGURES: dict[str, str] = {
+    "HumRemoval": "hum_figures:figure",
+}
 
 # A figure is about this many pixels wide, so finer detail would only cost time.
 _STRIPES = 1500

@@ -1,0 +1,1 @@
+"""Whole jobs: identify, advise, compare, cancel and remove hum."""

@@ -1,0 +1,105 @@
+"""Whether there is hum: a line near a harmonic that stands clear of the spectrum beside it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from adaptfit.core.checks import Array
+from adaptfit.tasks.hum_weights import power
+
+# How far hum may lie from its nominal frequency. The nearest musical notes are 2% away.
+TOLERANCE = 0.017
+# Hum lasts for this many cycles on end, or for most of a record. A note or a vowel does not.
+_LASTING = 250
+# A false alarm in noise is about as likely as exp(−this).
+_SURPRISE = 10.0
+# Long windows find faint, steady lines; short ones gather a line that wanders.
+_WINDOWS = (1024, 256, 64)
+
+
+@dataclass(frozen=True)
+class Lines:
+    """The best peak near each harmonic. Arrays are (channels, harmonics)."""
+
+    evidence: Array  # the log-likelihood ratio past the threshold; 0 where there is no line
+    offset: Array  # of the fundamental from its nominal frequency, in radians a frame
+
+    def strongest(self) -> tuple[int, int]:
+        """The channel and harmonic's index to follow. A low harmonic leaves no doubt of phase."""
+        evidence = self.evidence[:, :3] if self.evidence[:, :3].any() else self.evidence
+        orders = np.arange(1, evidence.shape[1] + 1)
+        channel, index = np.unravel_index((evidence / orders**2).argmax(), evidence.shape)
+        return int(channel), int(index)
+
+    def are_hum(self, expected: bool) -> bool:
+        """Above the third harmonic a line may be any tone, unless others agree or hum is known."""
+        found = self.evidence > 0
+        if expected or found[:, :3].any():
+            return bool(found.any())
+        agreeing = found & (abs(self.offset - self.offset[self.strongest()]) < 0.01)
+        return bool(agreeing.any(axis=0).sum() >= 3)
+
+
+def find_lines(envelopes: Array, weights: Array) -> Lines:
+    # Unweighted, a rhythm that repeats exactly, as a paced heart does, would be a comb of lines.
+    weighted = (envelopes * weights)[..., 1:-2]
+    evidence, offset = np.zeros((2, *envelopes.shape[:2]))
+    threshold = _SURPRISE + math.log(evidence.size)
+    for length in {min(length, weighted.shape[-1]) for length in _WINDOWS}:
+        spectra, averages = _spectra(weighted, length)
+        for index in range(envelopes.shape[1]):
+            score, place = _peak(spectra[:, index], averages, index + 1)
+            better = score - threshold > evidence[:, index]
+            evidence[better, index] = score[better] - threshold
+            offset[better, index] = 2 * np.pi * place[better] / length / (index + 1)
+    return Lines(evidence, offset)
+
+
+def lasts(size: Array, angle: Array, weights: Array) -> bool:
+    """Whether a smoothed line, with its fundamental's phase `angle`, stays present and in tune."""
+    audible = (size > 0.2 * np.percentile(size, 98)) | (size**2 * weights > 4)
+    steady = audible & (abs(np.gradient(angle)) < 2 * np.pi * TOLERANCE)
+    breaks = np.flatnonzero(np.concatenate([[True], ~steady, [True]]))
+    measured = weights > 0
+    longest = np.diff(breaks).max()
+    return bool(steady[measured].mean() > 0.5 or longest > min(_LASTING, 0.4 * len(steady)))
+
+
+def stand_out(powers: Array) -> Array:
+    """Which lines, from the fourth harmonic up, tower over the rest as only a wanted tone does."""
+    orders = np.arange(1, powers.shape[1] + 1)
+    kinship = (np.minimum.outer(orders, orders) / np.maximum.outer(orders, orders)) ** 2
+    np.fill_diagonal(kinship, 0)
+    return (powers > 20 * (powers[:, None] * kinship).max(axis=2)) & (orders > 3)
+
+
+def _spectra(series: Array, length: int) -> tuple[Array, float]:
+    """Welch's spectra, and how many independent ones each is worth."""
+    frames = series.shape[-1]
+    count = 1 + math.ceil((frames - length) / (0.6 * length))
+    places = np.linspace(0, frames - length, count).astype(int)[:, None] + np.arange(length)
+    window = np.hanning(length + 2)[1:-1]
+    spectra = power(np.fft.fft(series[..., places] * window)).sum(axis=-2)
+    return spectra, min(count, 1 + (frames - length) / (0.6 * length))
+
+
+def _peak(spectra: Array, averages: float, order: int) -> tuple[Array, Array]:
+    """The log-likelihood ratio of each row's highest bin near 0 against its neighbours; the bin."""
+    length = spectra.shape[1]
+    reach = round(TOLERANCE * order * length)
+    near = reach + 2
+    far = min(near + max(12, length // 12), length // 2 - 1)
+    inside = spectra[:, np.arange(-reach - 1, reach + 2)]
+    place = inside[:, 1:-1].argmax(axis=1)
+    peak = inside[:, 1:-1].max(axis=1)
+    sides = spectra[:, np.outer([-1, 1], np.arange(near, far + 1))]
+    # The median of a mean of m exponential variables is about 1 − 1/(3m) of its mean.
+    floor = np.median(sides, axis=(1, 2)) / (1 - 1 / (3 * averages))
+    # Neither the skirt of a tone nearby nor one tooth of a comb is a line.
+    alone = (peak >= inside.max(axis=1)) & (peak > 2 * sides.max(axis=2).min(axis=1))
+    ratio = np.divide(peak, floor, out=np.ones(len(peak)), where=alone & (floor > 0))
+    others = averages * (far + 1 - near)  # the window makes every other bin independent
+    score = (averages + others) * np.log((averages * ratio + others) / (averages + others))
+    score -= averages * np.log(ratio) + math.log(2 * reach + 1)
+    return np.where(ratio > 1, score, 0), place - reach
