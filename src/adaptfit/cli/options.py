@@ -23,7 +23,8 @@ class ListOption(click.Option):
     """An option that takes several values, as in `--input a b c`, or is repeated."""
 
     def __init__(self, *args: Any, **settings: Any) -> None:
-        super().__init__(*args, **settings | {"multiple": True})
+        settings["multiple"] = True
+        super().__init__(*args, **settings)
 
 
 class Command(click.Command):

@@ -4,7 +4,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -22,9 +22,11 @@ _FORMATS = {
 AUDIO_SUFFIXES = frozenset(_FORMATS)
 _BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
 # libsndfile shortens a cut-off file without an error, and tells only in its log.
-_SHORTENED = re.compile(r"^\s*(?:data|SSND|Data Size|riff)\s*: (\d+) \(should be (\d+)\)", re.M)
+_SHORTENED = re.compile(
+    r"^ *(data|SSND|Data Size|RIF[FX]|riff|Riff size|FORM) *: (\d+) \(should be (\d+)\)", re.M
+)
 # What programs that write to a pipe put down for a length that they do not know.
-_UNKNOWN_LENGTHS = range(0x7FFF0000, 0x80000030), range(0xFFFFFFF0, 0x100000000)
+_UNKNOWN_LENGTHS = range(0x7EFF0000, 0x80000100), range(0xFFFFFFF0, 0x100000000)
 
 
 class AudioFile(Recording):
@@ -43,12 +45,11 @@ class AudioFile(Recording):
         names = ["left", "right"] if count == 2 else [f"channel {n + 1}" for n in range(count)]
         super().__init__(path, names, self._file.frames)
         self.dtype = np.dtype("f8" if self._file.subtype in ("DOUBLE", "PCM_32") else "f4")
-        for promised, held in (map(int, m) for m in _SHORTENED.findall(self._file.extra_info)):
-            if held < promised - 1 and not any(promised in span for span in _UNKNOWN_LENGTHS):
-                raise ValueError(
-                    f"{path} is truncated: it holds {held:,} of the {promised:,} bytes that its"
-                    " header gives; copy it again, or re-save it to accept the loss"
-                )
+        if _is_truncated(self._file.extra_info):
+            raise ValueError(
+                f"{path} is truncated after {self.samples:,} samples; copy it again, or re-save it"
+                " in an audio editor to accept the loss"
+            )
         if not self.samples:
             raise ValueError(f"{path} holds no samples")
 
@@ -71,16 +72,11 @@ class AudioFile(Recording):
     def source(self, indices: Sequence[int]) -> Source:
         return _Channels(self, list(indices))
 
-    @contextmanager
-    def rewrite(self, path: FilePath, indices: Sequence[int]) -> Iterator[Sink]:
-        with self._writing(path, len(self.names), list(indices)) as sink:
-            yield sink
+    def rewrite(self, path: FilePath, indices: Sequence[int]) -> AbstractContextManager[Sink]:
+        return self._writing(path, len(self.names), list(indices))
 
-    @contextmanager
-    def write_like(self, path: FilePath, channels: int) -> Iterator[Sink]:
-        """Write new channels with this file's length, rate and format."""
-        with self._writing(path, channels, list(range(channels))) as sink:
-            yield sink
+    def write_like(self, path: FilePath, names: Sequence[str]) -> AbstractContextManager[Sink]:
+        return self._writing(path, len(names), list(range(len(names))))
 
     @contextmanager
     def _writing(self, path: FilePath, channels: int, indices: list[int]) -> Iterator[Sink]:
@@ -147,6 +143,16 @@ class AudioFile(Recording):
             for block in blocks:
                 # libsndfile rounds down, which would add an offset of half a step.
                 file.write(np.rint(block * steps) / steps if steps else block)
+
+
+def _is_truncated(log: str) -> bool:
+    for chunk, promised, held in _SHORTENED.findall(log):
+        # Writers leave out a pad byte, or count the header into the whole file's length.
+        slack = 1 if chunk in ("data", "SSND", "Data Size") else 64
+        unknown = any(int(promised) in span for span in _UNKNOWN_LENGTHS)
+        if int(held) < int(promised) - slack and not unknown:
+            return True
+    return "Last page lacks an end-of-stream bit" in log
 
 
 class _Channels:

@@ -33,6 +33,10 @@ class Recording:
         """Write a copy in the same format, with these columns taken from what the sink is given."""
         raise NotImplementedError
 
+    def write_like(self, path: FilePath, names: Sequence[str]) -> AbstractContextManager[Sink]:
+        """Write new signals of this length: beside a table's columns, or as audio of their own."""
+        raise NotImplementedError
+
     def signal_columns(self) -> list[int]:
         """The columns that hold measurements, as opposed to text, time or a row count."""
         return list(range(len(self.names)))
@@ -61,6 +65,8 @@ class Recording:
         return indices
 
     def _look_up(self, column: str) -> int | None:
+        if column in self.names:
+            return self.names.index(column)
         if column.isdecimal() and 1 <= int(column) <= len(self.names):
             return int(column) - 1
         name = match_names([column], self.names).get(column)

@@ -74,7 +74,9 @@ def plot_long(
     values = np.asarray(y)
     kept = _extremes(values) if len(values) > 4 * _STRIPES else np.arange(len(values))
     places = kept / (rate or 1) if x is None else np.asarray(x)[kept]
-    axes.plot(places, values[kept], **{"linewidth": 0.8} | style)
+    if "lw" not in style:
+        style.setdefault("linewidth", 0.8)
+    axes.plot(places, values[kept], **style)
 
 
 def _extremes(values: Array) -> Array:
