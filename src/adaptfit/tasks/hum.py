@@ -83,10 +83,10 @@ def remove_hum(
         raise ValueError("signal must be real; give real and imaginary parts as two channels")
     cleaned = None
     if sink is None:
-        array = isinstance(source, ArraySource) and source.array
-        cleaned = np.empty(getattr(array, "shape", (source.samples, source.channels)), dtype)
+        whole = (source.samples, source.channels)
+        cleaned = np.empty(source.array.shape if isinstance(source, ArraySource) else whole, dtype)
         sink = ArraySink(cleaned)
-    meter = Meter(source.samples, rate, resolution=nominals[0] / 100)
+    meter = Meter(source.samples, rate, resolution=nominals[0] / 60)
     course = _Course(rate, source.channels)
     with progress_bar(progress, source.samples, "removing hum") as advance:
         for before, after in _clean(source, rate, nominals, course):

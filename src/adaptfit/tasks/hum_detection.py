@@ -25,6 +25,9 @@ class Lines:
     evidence: Array  # the log-likelihood ratio past the threshold; 0 where there is no line
     offset: Array  # of the fundamental from its nominal frequency, in radians a frame
 
+    def channels(self) -> Array:
+        return self.evidence.any(axis=1)
+
     def strongest(self) -> tuple[int, int]:
         """The channel and harmonic's index to follow. A low harmonic leaves no doubt of phase."""
         evidence = self.evidence[:, :3] if self.evidence[:, :3].any() else self.evidence
@@ -80,7 +83,7 @@ def _spectra(series: Array, length: int) -> tuple[Array, float]:
     count = 1 + math.ceil((frames - length) / (0.6 * length))
     places = np.linspace(0, frames - length, count).astype(int)[:, None] + np.arange(length)
     window = np.hanning(length + 2)[1:-1]
-    spectra = power(np.fft.fft(series[..., places] * window)).sum(axis=-2)
+    spectra = power(np.fft.fft(np.take(series, places, axis=-1) * window)).sum(axis=-2)
     return spectra, min(count, 1 + (frames - length) / (0.6 * length))
 
 

@@ -46,7 +46,10 @@ class Track:
 def clean_stretch(
     signal: Array, rate: float, nominals: Sequence[float]
 ) -> tuple[Array, list[Track]]:
-    """The signal less its hum at the likeliest of the nominal frequencies, and what was found."""
+    """The signal less its hum at the likeliest of the nominal frequencies, and what was found.
+
+    Channels start as one group. Those whose hum does not go with the rest are done one by one.
+    """
     cleaned, tracks = signal, []
     groups = [np.arange(signal.shape[1])]
     expected = len(nominals) == 1
@@ -59,8 +62,8 @@ def clean_stretch(
         if not candidates:
             continue
         hum = max(candidates, key=_Hum.loudness)
-        nominals = [hum.nominal]
-        strays = hum.lock()
+        elsewhere = np.any([other.lines.channels() for other in candidates], axis=0)
+        strays = hum.lock() | (elsewhere & ~hum.lines.channels())
         if len(group) > 1 and strays.any():
             groups += [*group[strays, None], *([] if strays.all() else [group[~strays]])]
             continue
@@ -70,7 +73,7 @@ def clean_stretch(
         else:
             cleaned = signal.copy() if cleaned is signal else cleaned
             cleaned[:, group] = hum.cleaned
-        if hum.envelopes.any():
+        if hum.certain.any():
             tracks.append(hum.track(group))
     return cleaned, tracks
 
@@ -122,10 +125,9 @@ class _Hum:
         self._turn(self.angle)
         self.usable[..., self.jumps | np.roll(self.jumps, -1)] = False
         self.weights = noise_weights(jitter(self.seen), self.seen, self.usable)
-        found = self.lines.evidence > 0
-        freedom = self._fit_lines(also=found)
+        freedom = self._fit_lines(also=self.lines.evidence > 0)
         best = self.lines.evidence.argmax(axis=1)
-        return found.any(axis=1) & (freedom[np.arange(len(best)), best] > _STRAY)
+        return self.lines.channels() & (freedom[np.arange(len(best)), best] > _STRAY)
 
     def refine(self) -> None:
         """Measure what is left and correct the estimate, taking in ever higher harmonics."""

@@ -9,7 +9,7 @@ import numpy as np
 from adaptfit.core.checks import Array
 
 # Bounds on the work and on the result's size, whatever the recording's length.
-_MOST_WINDOWS = 200
+_MOST_WINDOWS = 100
 _MOST_LEVELS = 600
 _LONGEST_WINDOW = 2**17
 
