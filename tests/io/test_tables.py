@@ -222,7 +222,7 @@ def test_finding_columns(read):
     assert table.select(["t", "T", "lead_i", 4, "1", "2-3", "t,5"]) == [0, 1, 2, 3, 5, 1, 2, 0, 4]
     with pytest.raises(ValueError, match="could mean"):
         table.find("v")
-    with pytest.raises(ValueError, match=r"no column 'z'; it has 1 't \(s\)'"):
+    with pytest.raises(ValueError, match=r"no column 'z'; .* has 1 't \(s\)'"):
         table.find("z")
     assert "z" not in table
     assert read(ROWS, names="a,b")["b"].tolist() == Y

@@ -37,10 +37,14 @@ _MODULES = {
 CLASSES = {name: f"adaptfit.{where}" for where, names in _MODULES.items() for name in names.split()}
 
 
-def write_archive(stored: object, path: FilePath) -> None:
-    """Save a filter or a result. Functions of the caller's own, which it may hold, are left out."""
+def write_archive(stored: object, path: FilePath, columns: Mapping[str, Any] | None = None) -> None:
+    """Save a filter or a result. Functions of the caller's own, which it may hold, are left out.
+
+    `columns` names the "input" and "output" of the file that a model came from.
+    """
     arrays: dict[int, tuple[str, np.ndarray]] = {}
-    manifest = {"format": FORMAT, "version": VERSION, "content": _encode(stored, arrays)}
+    content = _encode(stored, arrays)
+    manifest = {"format": FORMAT, "version": VERSION, "columns": columns or {}, "content": content}
     with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
         # ZipInfo's fixed date makes equal objects give equal files.
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
@@ -85,13 +89,18 @@ def _parts(stored: Any) -> dict[str, Any]:
 
 def load(path: FilePath) -> Any:
     """Read the filter or result that `save` wrote. A filter carries on where it stopped."""
+    return read_archive(path)[0]
+
+
+def read_archive(path: FilePath) -> tuple[Any, dict[str, Any]]:
+    """What was saved, and the names of its columns."""
     with open(path, "rb") as file:
         try:
             archive = zipfile.ZipFile(file)
             manifest = json.loads(archive.read(_MANIFEST))
             version = {FORMAT: manifest["version"]}[manifest["format"]]
             if version == VERSION:
-                return _decode(manifest["content"], archive)
+                return _decode(manifest["content"], archive), dict(manifest["columns"])
         except (
             zipfile.BadZipFile,
             ArithmeticError,

@@ -45,10 +45,14 @@ class Recording:
         """The index of a column given by name or by its number from 1."""
         index = self._look_up(str(column))
         if index is None:
-            listed = ", ".join(f"{n} {name!r}" for n, name in enumerate(self.names[:12], 1))
-            more = f" and {len(self.names) - 12:,} more" if len(self.names) > 12 else ""
-            raise ValueError(f"{self.path} has no {self.noun} {column!r}; it has {listed}{more}")
+            raise ValueError(f"there is no {self.noun} {column!r}; {self.contents()}")
         return index
+
+    def contents(self) -> str:
+        """A clause for messages, that lists what there is to choose from."""
+        listed = ", ".join(f"{n} {name!r}" for n, name in enumerate(self.names[:12], 1))
+        more = f" and {len(self.names) - 12:,} more" if len(self.names) > 12 else ""
+        return f"{self.path} has {listed}{more}"
 
     def select(self, columns: Iterable[str | int]) -> list[int]:
         """Like `find`, for several columns, where "1,2" is a list and "7-9" a range."""

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -84,7 +85,7 @@ def read_text(path: Path, encoding: str | None) -> Lines:
         raise ValueError(f"{path} is not text; if it is UTF-16, give --encoding utf-16-le")
     newline = "\n"
     if "\r" in text:
-        newline, text = "\r\n", text.replace("\r\n", "\n").replace("\r", "\n")
+        newline, text = "\r\n", io.IncrementalNewlineDecoder(None, True).decode(text, True)
     broken = any(line.count('"') % 2 for line in text[: text.rfind('"') + 1].split("\n"))
     return Lines(path, _join_quoted(text) if broken else PagedLines(text), None, encoding, newline)
 

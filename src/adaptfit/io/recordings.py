@@ -1,10 +1,12 @@
 """Opening a file as a table or as audio."""
 
+import copy
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from adaptfit.core.blocks import Source
 from adaptfit.io.atomic import FilePath
 from adaptfit.io.audio import AUDIO_SUFFIXES, AudioFile
 from adaptfit.io.channels import Recording
@@ -16,6 +18,13 @@ def open_recording(path: FilePath, **layout: Any) -> Recording:
     if Path(path).suffix.lower() in AUDIO_SUFFIXES:
         return AudioFile(path)
     return read_table(path, **layout)
+
+
+def shortened(source: Source, samples: int) -> Source:
+    """The first samples of a source that a recording gave."""
+    short = copy.copy(source)
+    short.samples = samples
+    return short
 
 
 def open_signals(

@@ -16,7 +16,7 @@ from adaptfit.io.headers import Head, find_head
 from adaptfit.io.lines import SPACE, WIDE_SPACE, Lines, is_blank, is_comment, split
 from adaptfit.io.shape import Shape, find_shape
 
-_CHUNK_CELLS = 100_000
+_CHUNK_CELLS = 30_000
 _SUMMARY = re.compile(
     r"(?:grand )?(?:totals?|sum|summe|mean|average|avg|std|stdev|min|max):?", re.I
 )
