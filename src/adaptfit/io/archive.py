@@ -32,6 +32,8 @@ _MODULES = {
     "filters.rls": "RLS",
     "filters.transform": "TransformLMS",
     "models.bases": "GaussianRBF",
+    "tasks.hum": "HumRemoval",
+    "tasks.spectra": "BeforeAfter",
     "surface.quadratic": "ErrorSurface",
 }
 CLASSES = {name: f"adaptfit.{where}" for where, names in _MODULES.items() for name in names.split()}

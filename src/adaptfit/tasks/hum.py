@@ -86,7 +86,7 @@ def remove_hum(
         whole = (source.samples, source.channels)
         cleaned = np.empty(source.array.shape if isinstance(source, ArraySource) else whole, dtype)
         sink = ArraySink(cleaned)
-    meter = Meter(source.samples, rate, resolution=nominals[0] / 60)
+    meter = Meter(source.samples, rate, resolution=max(nominals[0] / 200, rate / 60_000))
     course = _Course(rate, source.channels)
     with progress_bar(progress, source.samples, "removing hum") as advance:
         for before, after in _clean(source, rate, nominals, course):

@@ -150,8 +150,13 @@ class _Hum:
         self.carrier.subtract(self.signal, self._removed(), self.moving, self.cleaned)
 
     def track(self, channels: Array) -> Track:
-        frequency = self.nominal * (1 + np.diff(self.carrier.wander) / (2 * np.pi))
-        frequency[self.jumps[1:]] = np.nan
+        counted = ~self.jumps[1:]
+        # A second's mean: from one cycle to the next, the phase is mostly noise.
+        turned, cycles = (
+            np.convolve(steps, np.ones(51))[25:-25]
+            for steps in (np.diff(self.carrier.wander) * counted, counted)
+        )
+        frequency = self.nominal * (1 + turned / cycles / (2 * np.pi))
         orders = np.flatnonzero(self.certain.any(axis=0)) + 1
         touched = channels[self.envelopes.any(axis=(1, 2))]
         return Track(
