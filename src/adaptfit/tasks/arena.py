@@ -1,0 +1,175 @@
+"""Trying filters on one pair of signals, and measuring them against the Wiener filter."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from adaptfit.core.checks import Array
+from adaptfit.core.errors import DivergenceError
+from adaptfit.surface import lags
+from adaptfit.surface.quadratic import ErrorSurface
+from adaptfit.tasks.candidates import FILTERS, Job
+
+if TYPE_CHECKING:
+    from adaptfit.filters.base import Filter
+
+# Errors 100 dB below d count as equal: no measurement is that clean.
+_RESOLUTION = 1e-10
+# A filter's pace halves from one gear to the next, and gear 0 is its fastest.
+_FIRST_GEAR, _UNTUNED_GEAR, _LAST_GEAR = 4, 6, 16
+# The error that is given up for faster convergence: 0.15 dB.
+_SPEED_PREMIUM = 1.035
+# Multiplications in one trial, up to which a filter is tuned, and up to which it is tried at all.
+_TUNED_WORK, _MAX_WORK = 2e10, 6e11
+
+
+def trial_length(weights: int) -> int:
+    """The samples that a race uses at most, unless told otherwise."""
+    return max(1 << 18, 128 * weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One run. The powers are means over the second half, and infinite if the filter diverged.
+
+    `strayed` is the Wiener residual plus the distance from the Wiener filter's output. A fast
+    filter can lower `settled` by predicting coloured noise, but that raises `strayed`.
+    """
+
+    method: str
+    gear: int
+    settled: float
+    strayed: float
+    energies: Array
+
+
+class Arena:
+    def __init__(self, x: Array, d: Array, taps: int, delay: int) -> None:
+        self.x, self.d = x, d
+        skip = min(delay + taps - 1, len(d) // 2)
+        self.surface = ErrorSurface.from_signals(x, d, taps, delay=delay, skip=skip)
+        line = np.pad(x.reshape(len(x), -1), ((delay + taps - 1, 0), (0, 0)))[: len(x) + taps - 1]
+        fitted = lags.convolve(lags.in_double(line), self.surface.optimum.reshape(-1, 1))
+        self.residual = d - fitted[:, 0]
+        self.job = Job(taps, delay, self.surface.size, float(self.surface.R.trace().real))
+        # Bins that widen with time, as a learning curve slows.
+        self.edges = np.unique(np.r_[0, np.geomspace(1, len(d), 300).round()]).astype(int)
+        self.power = self._late(d - d.mean()) or self._late(d)
+        self.floor = self._late(self.residual)
+        self.wiener_curve = self.binned(np.abs(self.residual) ** 2) / np.diff(self.edges)
+        self._least = max(_RESOLUTION * self.power, np.finfo(float).tiny)
+        self._trials: dict[tuple[str, int], Trial] = {}
+
+    def _late(self, error: Array) -> float:
+        late = lags.in_double(error[len(error) // 2 :])
+        return float(np.vdot(late, late).real / len(late))
+
+    def binned(self, powers: Array) -> Array:
+        return np.add.reduceat(powers, self.edges[:-1], dtype=float)
+
+    def value(self, trial: Trial) -> float:
+        """The trial's step or forgetting factor."""
+        return FILTERS[trial.method].value(self.job, 2.0**-trial.gear)
+
+    def make(self, trial: Trial) -> "Filter":
+        return FILTERS[trial.method].build(self.job.taps, self.job.delay, self.value(trial))
+
+    def work(self, method: str) -> float:
+        return len(self.d) * FILTERS[method].cost(self.job)
+
+    def is_quick(self, method: str) -> bool:
+        return self.work(method) <= _TUNED_WORK
+
+    def affordable(self, methods: Iterable[str]) -> list[str]:
+        """Those that suit this length and take at most about a minute."""
+        suited = [name for name in methods if self.job.taps >= FILTERS[name].fewest_taps]
+        return [name for name in suited if self.work(name) <= _MAX_WORK]
+
+    def offset_cost(self) -> float:
+        """The decibels that the Wiener floor would gain if the signals' means were removed."""
+        x, d = self.x - self.x.mean(axis=0), self.d - self.d.mean()
+        if self._late(self.d - d) < 0.1 * self.floor and np.abs(self.x - x).max() < 0.1 * x.std():
+            return 0.0
+        centred = Arena(x, d, self.job.taps, self.job.delay)
+        return 10 * math.log10(max(self.floor, self._least) / max(centred.floor, self._least))
+
+    def trial(self, method: str, gear: int) -> Trial:
+        if (method, gear) not in self._trials:
+            trial = Trial(method, gear, math.inf, math.inf, np.full(len(self.edges) - 1, np.inf))
+            with contextlib.suppress(DivergenceError):
+                _, error = self.make(trial).process(self.x, self.d)
+                strayed = self.floor + self._late(error - self.residual)
+                energies = self.binned(np.abs(lags.in_double(error)) ** 2)
+                trial = Trial(method, gear, self._late(error), strayed, energies)
+            self._trials[method, gear] = trial
+        return self._trials[method, gear]
+
+    def score(self, trial: Trial, tracking: bool) -> float:
+        return max(trial.settled if tracking else trial.strayed, self._least)
+
+    def tuned(self, method: str, tracking: bool) -> Trial:
+        """The fastest setting that settles about as low as any."""
+        if not self.is_quick(method):
+            return self.trial(method, _UNTUNED_GEAR)
+        scores: dict[int, float] = {}
+        for gear in range(_FIRST_GEAR, _LAST_GEAR):
+            best = min(scores.values(), default=math.inf)
+            scores[gear] = self.score(self.trial(method, gear), tracking)
+            if math.isfinite(best) and scores[gear] * 1.01 > best:
+                break
+        for gear in reversed(range(_FIRST_GEAR)):
+            if scores[gear + 1] > 1.2 * min(scores.values()):
+                break
+            scores[gear] = self.score(self.trial(method, gear), tracking)
+        limit = _SPEED_PREMIUM * min(scores.values())
+        return self.trial(method, min(gear for gear, score in scores.items() if score <= limit))
+
+    def race(
+        self, methods: Iterable[str], advance: Callable[[int], object] = lambda amount: None
+    ) -> tuple[list[Trial], bool]:
+        """Each method at its best setting, and whether the system drifts."""
+        trials = []
+        for method in methods:
+            trials.append(self.tuned(method, tracking=True))
+            advance(1)
+        if self._tracks(min(trials, key=lambda trial: trial.settled)):
+            return trials, True
+        return [self.tuned(trial.method, tracking=False) for trial in trials], False
+
+    def _tracks(self, trial: Trial) -> bool:
+        """Whether the trial beats the Wiener filter because the system changes.
+
+        The control is a fixed system with noise of the same colour: the Wiener filter's output,
+        plus its residual moved in time. The filter must gain clearly more on the real data.
+        """
+        if max(trial.settled, self._least) > 0.89 * self.floor:
+            return False
+        halves = np.split(self.residual, [len(self.d) // 2])
+        moved = np.concatenate([np.roll(half, len(half) // 2) for half in halves])
+        try:
+            _, error = self.make(trial).process(self.x, self.d - self.residual + moved)
+        except DivergenceError:
+            return True
+        return trial.settled < 0.85 * self._late(error)
+
+    def convergence(self, trial: Trial) -> int | None:
+        """The sample from which the error stays within 3 dB of where it settles.
+
+        The level follows the Wiener residual, so that loud passages do not count as a relapse.
+        None if that takes more than half the samples.
+        """
+        edges = self.edges
+        rise = max(trial.settled, self._least) / (self.floor or 1)
+        allowed = (self.wiener_curve * max(rise, 1) + self._least) * np.diff(edges)
+        ends = np.searchsorted(edges, 1.3 * edges[:-1] + 32)
+        above = [
+            index
+            for index, end in enumerate(ends)
+            if end < len(edges) and trial.energies[index:end].sum() > 2 * allowed[index:end].sum()
+        ]
+        sample = int(edges[above[-1] + 1]) if above else 0
+        return sample if math.isfinite(trial.settled) and sample <= len(self.d) // 2 else None

@@ -1,0 +1,108 @@
+"""Cross-validation of many nested linear models from one pass over a record."""
+
+import itertools
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import linalg
+
+from adaptfit.core.checks import Array
+from adaptfit.surface.lags import LagSums
+from adaptfit.surface.roots import EPSILON
+from adaptfit.tasks.identification_record import Record, Window
+
+
+class Products:
+    """The inner products of the columns [1, X, d] over some rows."""
+
+    def __init__(self, lines: Iterable[tuple[Array, Array]], taps: int) -> None:
+        self.sums, self._total = LagSums(taps), 0.0
+        for line, d in lines:
+            self.sums.add(line, d)
+            self._total += d[:, 0].sum()
+
+    def matrix(self, columns: Array) -> Array:
+        """For the given columns of X."""
+        sums = self.sums
+        cross = sums.cross[columns]
+        matrix = np.empty((len(columns) + 2,) * 2, cross.dtype)
+        matrix[1:-1, 1:-1] = sums.gram()[columns][:, columns]
+        matrix[:, 0] = np.r_[sums.samples, cross[:, 1], np.conj(self._total)]
+        matrix[:, -1] = np.r_[self._total, cross[:, 0], sums.energy[0]]
+        matrix[0], matrix[-1] = matrix[:, 0].conj(), matrix[:, -1].conj()
+        return matrix
+
+
+class Folds:
+    """Consecutive pieces of a record, each to be predicted by weights fitted on all the others."""
+
+    def __init__(self, record: Record, window: Window, edges: Iterable[int]) -> None:
+        pieces = itertools.pairwise(sorted(set(edges)))
+        self._parts = [Products(record.lines(window, *piece), window.depth) for piece in pieces]
+        self._channels = record.inputs + bool(window.past_outputs)
+        self._single_event = record.single_event
+        self.counts = np.array([part.sums.samples for part in self._parts])
+
+    @classmethod
+    def even(cls, record: Record, window: Window, rows: tuple[int, int]) -> "Folds":
+        count = 10 if window.size(record.inputs) <= 512 else 4
+        return cls(record, window, np.linspace(*rows, count + 1).round().astype(int).tolist())
+
+    def errors(self, columns: Array, sizes: Array, last: int | None = None) -> Array:
+        """Squared errors shaped (folds, sizes), of an offset and the first `sizes` of `columns`.
+
+        One Cholesky factor of the training rows serves every size. `last` limits the folds judged.
+        """
+        whole = sum(part.matrix(columns) for part in self._parts)
+        assert isinstance(whole, np.ndarray)
+        scales = self._scales(whole, columns)
+        whole *= np.outer(scales, scales)
+        errors = []
+        for part in self._parts[-(last or 0) :]:
+            held = part.matrix(columns)
+            held *= np.outer(scales, scales)
+            weights = _nested_weights(whole if self._single_event else whole - held, sizes)
+            errors.append(np.vecdot(weights, held @ weights, axis=0).real)
+        return np.maximum(errors, EPSILON / len(self._parts)) / scales[-1] ** 2
+
+    def _scales(self, whole: Array, columns: Array) -> Array:
+        """Factors that bring each signal to unit energy."""
+        energy = whole.diagonal().real.copy()
+        for channel in range(self._channels):
+            taps = 1 + np.flatnonzero(columns % self._channels == channel)
+            energy[taps] = energy[taps].max(initial=0)
+        return 1 / np.sqrt(np.where(energy > 0, energy, 1))
+
+    def simplest(self, columns: Array, sizes: Array) -> int:
+        """The place in `sizes` of the smallest model that is as good as any."""
+        errors, samples = self.errors(columns, sizes), self.counts.sum()
+        if self._single_event:
+            # Nothing can be held out, so each weight pays Schwarz's price instead.
+            errors = (errors + 1e-14 * errors[:, :1]) * samples ** (sizes / samples)
+        totals = errors.sum(axis=0)
+        best = int(totals.argmin())
+        # Useless weights gain 2·ln(samples) noise powers by luck about once in a thousand records.
+        # With coloured noise luck goes further, and the scatter between the folds shows how far.
+        luck = 2 * math.log(samples) / samples * totals[best]
+        scatter = np.std(errors - errors[:, [best]], axis=0) * math.sqrt(len(errors))
+        margin = np.maximum(luck, np.minimum(2 * scatter, 0.02 * totals[best]))
+        return int(np.argmax(totals <= totals[best] + margin + 1e-13 * totals[0]))
+
+
+def _nested_weights(training: Array, sizes: Array) -> Array:
+    """For each size a column (weights, −1), whose product with [1, X, d] is minus the residual."""
+    count = len(training) - 1
+    # A ridge just above the rounding errors lets singular inputs through.
+    for ridge in count * EPSILON * 100.0 ** np.arange(1, 9):
+        gram = training[:-1, :-1].copy(order="F")
+        gram.flat[:: count + 1] += ridge
+        lower, failed = linalg.get_lapack_funcs("potrf", (gram,))(
+            gram, lower=True, overwrite_a=True
+        )
+        if not failed:
+            break
+    whitened = linalg.solve_triangular(lower, training[:-1, -1], lower=True, check_finite=False)
+    truncated = whitened[:, None] * (np.arange(count)[:, None] <= sizes)
+    weights = linalg.solve_triangular(lower, truncated, lower=True, trans="C", check_finite=False)
+    return np.vstack([weights, -np.ones(len(sizes))])
