@@ -20,6 +20,9 @@ from adaptfit.stochastic.trials import Trials
 _TRAILING, _LEADING, _RESERVE = 0.15, 0.5, 0.12
 # Standard deviations, as fractions of the box.
 _WIDE, _NEAR, _POLISH = 0.2, 0.03, 1e-3
+# First steps of descents. Quasi-Newton updates mend one that is too long far sooner than one that
+# is too short, but only a short one stays in its basin.
+_BOLD, _CAUTIOUS = 100, 0.05
 # Generations over which a Gaussian's progress is judged.
 _RECENT = 5
 
@@ -56,12 +59,12 @@ def _open(trials: Trials, rng: np.random.Generator) -> None:
     trials.costs(rng.random((count, trials.size)))
     while trials.best_value == math.inf:
         trials.costs(rng.random((count, trials.size)))
-    descend(trials, trials.best, trials.best_value, 0.1)
+    descend(trials, trials.best, trials.best_value, _BOLD)
     verify(trials)
     best = trials.best_value
     scan_axes(trials)
     if _gained(trials, best):
-        descend(trials, trials.best, trials.best_value, 0.01)
+        descend(trials, trials.best, trials.best_value, _BOLD)
         verify(trials)
 
 
@@ -74,13 +77,13 @@ def _hop(trials: Trials, rng: np.random.Generator) -> None:
     else:
         points = rng.random(shape)
     values = trials.costs(points)
-    descend(trials, points[values.argmin()], values.min(), 0.05)
+    descend(trials, points[values.argmin()], values.min(), _CAUTIOUS)
     if _gained(trials, best):
         verify(trials)
 
 
 def _polish(trials: Trials, rng: np.random.Generator) -> None:
-    descend(trials, trials.best, trials.best_value, _POLISH)
+    descend(trials, trials.best, trials.best_value, _BOLD)
     verify(trials)
     if not trials.settled:
         _adapt(trials, AdaptedGaussian(trials.best, _POLISH, usual_population(trials.size)), rng)
