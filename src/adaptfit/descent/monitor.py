@@ -48,13 +48,27 @@ class Monitor:
         self.iterations = 0
         self.x: Array = np.empty(0)
         self.value = math.nan
+        self._best = self.x, math.inf
         self._path: list[tuple[Array, float]] | None = [] if history else None
 
     def begin(self, x: Array, value: float) -> None:
         """Take a point without counting an iteration. `x` must not be changed afterwards."""
         self.x, self.value = x, value
+        if value < self._best[1]:
+            self._best = x, value
         if self._path is not None:
             self._path.append((x, value))
+
+    def return_to_best(self) -> None:
+        """Report the lowest point in place of the latest, for steps that may have climbed."""
+        if self._best[1] < self.value:
+            self.x, self.value = self._best
+
+    def amend(self, x: Array, value: float) -> None:
+        """Replace the latest point by a refinement of it."""
+        if self._path and self.iterations:
+            self._path.pop()
+        self.begin(x, value)
 
     def record(self, x: Array, value: float) -> None:
         """Count an iteration that ended at `x`. Raises `Stop` at the limit or on request."""

@@ -29,7 +29,8 @@ class Objective:
     """What a method minimises: with `maximize`, the negative of `function`.
 
     An undefined value counts as infinity. Without `slopes` the gradient is differenced within
-    `box` over `widths`, which the solver keeps suited to the point it has reached.
+    `box` over `widths`, which the solver keeps suited to the point it has reached, unless the user
+    has fixed them as `nudges`. Each value is the mean of `averages` calls.
     """
 
     box: Array
@@ -50,6 +51,8 @@ class Objective:
         self.curvatures: VectorFunction | None = None
         self.derivatives = "differenced"
         self.central = False
+        self.averages = 1
+        self.nudges: Array | None = None
         self.evaluations = 0
         self.budget = math.inf
         self._trace: Graph | None = None
@@ -59,20 +62,24 @@ class Objective:
         return self.slopes is not None
 
     def value(self, x: Array) -> float:
-        if self.evaluations >= self.budget:
+        if self.evaluations + self.averages > self.budget:
             raise Stop("limit", f"spent the budget of {self.budget:,} evaluations")
-        self.evaluations += 1
-        answer = call_defined(self.function, x)
-        value = self.sign * (float(answer) if isinstance(answer, float) else one_number(answer))
-        return math.inf if math.isnan(value) else value
+        total = 0.0
+        for _ in range(self.averages):
+            self.evaluations += 1
+            answer = call_defined(self.function, x)
+            total += float(answer) if isinstance(answer, float) else one_number(answer)
+        return math.inf if math.isnan(total) else self.sign * total / self.averages
 
-    def gradient(self, x: Array, value: float) -> Array:
-        if self._trace and not agrees(self._trace, x, np.array([self.sign * value])):
+    def gradient(self, x: Array, value: float | None = None) -> Array:
+        """`value` is the objective at `x`, where that is known."""
+        if self._trace and value is not None and not agrees(self._trace, x, [self.sign * value]):
             self.use_differences()
         if self.slopes is not None:
-            gradient = self.sign * self.slopes(x)
+            gradient = self.slopes(x) if self.sign > 0 else -self.slopes(x)
             if math.isfinite(gradient.dot(gradient)) or np.isfinite(gradient).all():
                 return gradient
+        value = self.value(x) if value is None else value
         return differences(self.value, x, value, self.widths, self.box, self.central)
 
     def use_graph(self, graph: Graph) -> None:

@@ -75,7 +75,7 @@ def trace_function(function: Callable[[Array], Any], x: Array, values: Array) ->
     return graph if len(roots) == len(values) and agrees(graph, x, values) else None
 
 
-def agrees(graph: Graph, x: Array, values: Array) -> bool:
+def agrees(graph: Graph, x: Array, values: Any) -> bool:
     """Whether a graph gives `values` at `x`, but for the order of rounding."""
     traced = graph.values(x)
     gap = np.abs(traced - values)

@@ -1,0 +1,232 @@
+"""The constrained solver: SQP for speed, and the augmented Lagrangian for proof.
+
+The KKT conditions also hold at constrained maxima and saddles. But a feasible point that
+minimises the augmented Lagrangian, with no force on any slack constraint, is a local minimum
+whatever the multipliers are. So the checks of the unconstrained solver serve here as well, and
+where SQP stalls the same descent is the method of multipliers.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adaptfit.core.checks import Array
+from adaptfit.descent.constraints import Constraints
+from adaptfit.descent.landscape import Landscape
+from adaptfit.descent.local import descend
+from adaptfit.descent.monitor import Monitor, Stop
+from adaptfit.descent.objective import Objective
+from adaptfit.descent.scales import natural_lengths
+from adaptfit.descent.sqp import FEASIBLE, Problem, State, Step, correction, sqp
+from adaptfit.descent.verification import SUSPECT_GROWTH, Minimum
+
+_ROUNDS = 40
+
+
+class ConstrainedDescent:
+    """`state` is the latest point with its multipliers, also after `run` has raised `Stop`.
+
+    `curvature` gives a positive definite estimate of the Hessian, where the caller has one.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        constraints: Constraints,
+        box: Array,
+        monitor: Monitor,
+        tolerance: float,
+        curvature: Callable[[Array], Array] | None = None,
+    ) -> None:
+        self.objective, self.constraints, self.box = objective, constraints, box
+        self.monitor, self.tolerance, self.curvature = monitor, tolerance, curvature
+        self.land: Any = None
+        self.multipliers = np.zeros(len(constraints.labels))
+
+    def run(self, start: Array, value: float) -> Minimum:
+        levels = self.constraints.values(start)
+        for row in np.flatnonzero(~np.isfinite(levels)):
+            label = self.constraints.labels[row]
+            raise ValueError(f"the constraint {label} is undefined at the start; start elsewhere")
+        self.objective.central = True
+        lengths = natural_lengths(self._both, start, np.append(value, levels), self.box)
+        self.land = Landscape(self.objective, self.box, lengths, value, self.tolerance)
+        self.problem = Problem(self.land, self.constraints)
+        try:
+            return self._solve(self.problem.state(start, self.multipliers, value, levels))
+        except Stop as stop:
+            if stop.status in ("stalled", "infeasible", "undefined"):
+                self.land.require_finite_course(self.monitor.x, SUSPECT_GROWTH)
+            raise
+
+    def _both(self, x: Array) -> Array:
+        return np.append(self.objective.value(x), self.constraints.values(x))
+
+    def _solve(self, state: State) -> Minimum:
+        stiffness, newton = 100.0, True
+        for _ in range(_ROUNDS):
+            before = state
+            if newton:
+                state = self._steps(state)
+                if self.problem.infeasibility(state) > 1e-4:
+                    state = self._record(self._restore(state))
+                    if _ < _ROUNDS // 4:
+                        continue
+            self.land.top = max(self.land.top, state.value)
+            outcome = self._minimise_lagrangian(state, stiffness)
+            if isinstance(outcome, Minimum):
+                self.monitor.amend(outcome.x, outcome.value)
+                return outcome
+            if outcome is None:
+                stiffness, newton = 100 * stiffness, False
+            else:
+                far = np.abs(outcome.x - state.x) > 1e-3 * self.problem.extents(state.x)
+                useful = newton and state is not before and _ < _ROUNDS // 4
+                state, newton = self._record(outcome), bool(far.any()) or (useful and _ == 0)
+                stiffness *= 1 if newton and _ < 3 else 5
+            stiffness = min(stiffness, 1e12)
+        raise Stop("stalled", "the steps stall before the optimality conditions are met")
+
+    def _steps(self, state: State) -> State:
+        guess = self.curvature(state.x) if self.curvature else None
+        for count, new in enumerate(sqp(self.problem, state, guess)):
+            self.multipliers = new.multipliers
+            state = new if new.x is state.x else self._record(new)
+            if count > 100 + 10 * len(state.x):  # its Hessian has gone stale
+                break
+        return state
+
+    def _record(self, state: State) -> State:
+        self.multipliers = state.multipliers
+        self.monitor.record(state.x, state.value)
+        self.land.require_finite_course(state.x)
+        return state
+
+    def _descend(
+        self, merit: Objective, state: State, height: float, stop: Callable[[Array, float], bool]
+    ) -> tuple[Minimum | Stop, Array, Landscape]:
+        """Descend on a function made from the problem's, whose iterations are not reported."""
+        value = merit.value(state.x)
+        merit.central = True
+        land = Landscape(merit, self.box, self.land.lengths, value + height, self.tolerance)
+        inner = Monitor("", max_iterations=300 + 30 * len(state.x), callback=stop)
+        inner.begin(state.x, value)
+        try:
+            return descend(land, state.x, value, inner), inner.x, land
+        except Stop as reason:
+            if self.objective.evaluations + self.objective.averages > self.objective.budget:
+                raise
+            return reason, inner.x, land
+
+    def _restore(self, state: State) -> State:
+        """Come back to the constraints by least squares, or find that they cannot be met."""
+        constraints, spans = self.constraints, self.problem.spans(state)
+
+        def squares(x: Array) -> float:
+            return float(np.sum((constraints.shortfalls(constraints.values(x)) / spans) ** 2))
+
+        def slopes(x: Array) -> Array:
+            levels = constraints.values(x)
+            return 2 * constraints.shortfalls(levels) / spans**2 @ self.problem.jacobian(x, levels)
+
+        merit = Objective(squares, self.objective.names)
+        merit.slopes = slopes
+        enough = 1e-16 * squares(state.x)
+        outcome, x, _ = self._descend(merit, state, 0.0, lambda x, value: value <= enough)
+        if not math.isfinite(value := self.objective.value(x)):
+            raise Stop("undefined", "the objective is undefined where the constraints hold")
+        state = self.problem.state(x, 0 * state.multipliers, value, constraints.values(x))
+        settled = isinstance(outcome, Minimum) or outcome.status not in ("stopped", "limit")
+        if settled and squares(x) > enough and self.problem.infeasibility(state) > 100 * FEASIBLE:
+            self._record(state)
+            gaps = np.abs(constraints.shortfalls(state.levels) / spans)
+            worst = [constraints.labels[row] for row in np.flatnonzero(gaps > 0.01 * gaps.max())]
+            raise Stop(
+                "infeasible",
+                f"the problem is locally infeasible: no move from here comes closer to meeting "
+                f"{' and '.join(worst[:4])}; check the constraints and bounds, or start elsewhere",
+            )
+        return state
+
+    def _minimise_lagrangian(self, state: State, stiffness: float) -> Minimum | State | None:
+        """The verified minimum, a better state, or None where the penalty is too weak."""
+        problem, constraints = self.problem, self.constraints
+        spans, height = problem.spans(state), problem.height(state)
+        pull = np.abs(state.multipliers) @ spans
+        merit = AugmentedLagrangian(
+            problem, state, stiffness * min(max(height, pull), 1e4 * height) / spans**2
+        )
+
+        def strayed(x: Array, value: float) -> bool:
+            growth = max(1, np.abs(x / problem.extents(state.x)).max())
+            return bool(
+                (np.abs(constraints.shortfalls(constraints.values(x))) > 0.1 * growth * spans).any()
+            )
+
+        drop = max(self.land.top - state.value, 0)
+        outcome, x, land = self._descend(merit, state, drop, strayed)
+        if isinstance(outcome, Stop) and outcome.status == "stopped":
+            return None
+        new = problem.state(x, merit.forces(constraints.values(x)))
+        if not math.isfinite(new.value):
+            return None
+        if isinstance(outcome, Stop):
+            if outcome.status != "limit" and problem.infeasibility(new) < 1e-6:
+                self._record(new)
+                raise outcome
+            return new
+        # SQP's point meets the constraints to rounding, so it is kept if it is as good.
+        gain = merit.value(state.x) - outcome.value
+        if gain <= max(20 * land.noise, self.tolerance**2 * drop) and self._settled(merit, state):
+            new = state if not land.random else new
+        elif not self._settled(merit, new):
+            return new
+        self.multipliers = new.multipliers
+        x = self._projected(new)
+        return outcome._replace(x=x, value=self.objective.value(x))
+
+    def _settled(self, merit: "AugmentedLagrangian", state: State) -> bool:
+        """Whether each constraint holds, and is tight if it pushes."""
+        gaps = merit.gaps(state.levels)
+        cost = np.abs(gaps) @ np.abs(state.multipliers)
+        loose = max(1.0, self.tolerance / 1e-8)
+        near = self.problem.distances(state, gaps).max() <= FEASIBLE * loose
+        return bool(near and cost <= 10 * FEASIBLE * loose * self.problem.height(state))
+
+    def _projected(self, state: State) -> Array:
+        """The point after one Newton step onto its active constraints, if that is a slight one."""
+        active = self.constraints.equal | (state.multipliers > 0) | (state.levels < 0)
+        step = Step(state.x, state.multipliers, active, (state.x == self.box).any(axis=0))
+        move = correction(self.problem, state, step, state.levels)
+        slight = (np.abs(move) <= 1e-7 * self.problem.extents(state.x)).all()
+        return self.land.clip(state.x + move) if slight else state.x
+
+
+class AugmentedLagrangian(Objective):
+    """f + Σ (−multiplier·gap + ½·penalty·gap²), after Powell, Hestenes and Rockafellar."""
+
+    def __init__(self, problem: Problem, state: State, penalties: Array) -> None:
+        self._inner = problem.land.objective
+        super().__init__(self._value, self._inner.names)
+        self._problem, self._multipliers, self._penalties = problem, state.multipliers, penalties
+        if self._inner.exact:
+            self.slopes = self._slopes
+
+    def gaps(self, levels: Array) -> Array:
+        """The levels, but for inequalities so slack that they exert no force."""
+        slack = np.minimum(levels, self._multipliers / self._penalties)
+        return np.where(self._problem.constraints.equal, levels, slack)
+
+    def forces(self, levels: Array) -> Array:
+        forces = self._multipliers - self._penalties * levels
+        return np.where(self._problem.constraints.equal, forces, np.maximum(forces, 0))
+
+    def _value(self, x: Array) -> float:
+        gaps = self.gaps(self._problem.constraints.values(x))
+        return self._inner.value(x) + float(gaps @ (self._penalties * gaps / 2 - self._multipliers))
+
+    def _slopes(self, x: Array) -> Array:
+        levels = self._problem.constraints.values(x)
+        return self._inner.gradient(x) - self.forces(levels) @ self._problem.jacobian(x, levels)

@@ -1,0 +1,60 @@
+"""Running a method until a minimum is verified, or the reason why none can be is known."""
+
+from collections.abc import Callable, Iterator
+
+from adaptfit.core.checks import Array
+from adaptfit.descent.landscape import TOLERANCE, Landscape, Point
+from adaptfit.descent.monitor import Monitor, Stop
+from adaptfit.descent.objective import Objective
+from adaptfit.descent.quasi_newton import bfgs
+from adaptfit.descent.scales import natural_lengths
+from adaptfit.descent.survey import measure_widths, take_survey
+from adaptfit.descent.verification import SUSPECT_GROWTH, Minimum, verify
+
+# A method yields its steps from a point. It may use the inverse Hessian that comes with it.
+Method = Callable[[Landscape, Point, Array | None], Iterator[Point]]
+
+_RESTARTS = 60
+
+
+def landscape_at(
+    objective: Objective, start: Array, value: float, box: Array, tolerance: float = TOLERANCE
+) -> Landscape:
+    lengths = natural_lengths(objective.value, start, value, box)
+    land = Landscape(objective, box, lengths, value, tolerance)
+    if objective.nudges is not None:
+        objective.widths = objective.nudges
+    elif objective.averages > 1:
+        measure_widths(land, start, value)
+    return land
+
+
+def descend(
+    land: Landscape, start: Array, value: float, monitor: Monitor, method: Method = bfgs
+) -> Minimum:
+    """Descend from `start`, where the objective has `value`. Raises `Stop` without a minimum.
+
+    Whenever the method stops, the point is examined. From a saddle, a plateau or a mere stall
+    that finds a lower point, and the method starts again there.
+    """
+    point, guess = land.point(start, value), None
+    try:
+        for _ in range(_RESTARTS):
+            for point in method(land, point, guess):  # noqa: B020
+                monitor.record(point.x, point.value)
+                if monitor.iterations % 8 == 0:
+                    land.require_finite_course(point.x)
+            land.require_finite_course(point.x)
+            survey = take_survey(land, point)
+            verdict = verify(land, survey)
+            if isinstance(verdict, Minimum):
+                monitor.amend(verdict.x, verdict.value)
+                return verdict
+            point = verdict
+            monitor.record(point.x, point.value)
+            guess = survey.inverse(land) if survey.sections and not survey.kinked.any() else None
+        raise Stop("stalled", "the steps keep stalling; af.search may get further")
+    except Stop as stop:
+        if stop.status in ("stalled", "undefined"):
+            land.require_finite_course(monitor.x, SUSPECT_GROWTH)
+        raise

@@ -1,0 +1,82 @@
+"""How far each variable must move to matter, which is what frees the solvers from its units."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adaptfit.core.checks import Array
+from adaptfit.descent.differences import moved, stencil
+
+# With more variables than this, nothing is done for each variable or each pair in turn.
+MANY_VARIABLES = 600
+_TRIAL_MOVE = 0.01
+
+
+def natural_lengths(function: Callable[[Array], Any], x: Array, values: Any, box: Array) -> Array:
+    """A typical size for each variable, given a function that has `values` at `x`.
+
+    It is the size of the start. Where that is zero, or too small to matter, it is the distance
+    over which the variable changes one of the values by about as much as that value's own level.
+    """
+    room = box[1] - box[0]
+    lengths = np.minimum(np.abs(x), room)
+    if len(x) <= MANY_VARIABLES:
+        values = np.atleast_1d(values)
+        changes = np.zeros((len(x), len(values)))
+        for axis in np.flatnonzero(lengths).tolist():
+            place = stencil(x[axis], _TRIAL_MOVE * lengths[axis], *box[:, axis])[0]
+            changes[axis] = function(moved(x, axis, place)) - values
+        changes = np.abs(changes) / _TRIAL_MOVE
+        undefined = ~np.isfinite(changes)
+        changes[undefined] = 0
+        levels = np.abs(values) + changes.sum(axis=0)
+        idle = (changes <= 1e-6 * levels).all(axis=1) & ~undefined.any(axis=1) & (room > 0)
+        for axis in np.flatnonzero(idle).tolist():
+            found = _telling_distance(function, x, values, levels, axis, box, lengths[axis])
+            lengths[axis] = max(lengths[axis], found)
+    fallback = np.where(np.isfinite(room) & (room > 0), room, 1.0)
+    return np.where(lengths > 0, lengths, fallback)
+
+
+def _telling_distance(
+    function: Callable[[Array], Any],
+    x: Array,
+    values: Array,
+    levels: Array,
+    axis: int,
+    box: Array,
+    least: float,
+) -> float:
+    """Bisect, on a scale of logarithms, for the move whose effect is between 0.2 and 1."""
+    short, long, distance = 0.0, math.inf, least or 1.0
+    limit = min(box[1, axis] - box[0, axis], 1e30)
+    for attempt in range(30):
+        distance = min(distance, limit)
+        places = stencil(x[axis], distance, *box[:, axis])
+        first, second = (function(moved(x, axis, place)) - values for place in places)
+        effect = _effect(first, second, (places[1] - x[axis]) / (places[0] - x[axis]), levels)
+        if 0.2 <= effect <= 1:
+            return distance
+        short, long = (distance, long) if effect < 0.2 else (short, distance)
+        if long <= max(2 * short, least):
+            return short
+        if short >= limit or long < 1e-30:
+            break
+        leap = 10.0 ** min(attempt + 1, 6)
+        distance *= min(max(math.sqrt(0.5 / effect), 1 / leap), leap) if effect else leap
+        if not short < distance < long or (attempt > 3 and 0 < short < long < math.inf):
+            distance = math.sqrt(short * long)
+    return 0.0
+
+
+def _effect(first: Array, second: Array, ratio: float, levels: Array) -> float:
+    change = np.maximum(np.abs(first), np.abs(second))
+    if not np.isfinite(change).all():
+        return math.inf
+    if levels.all():
+        return float((change / levels).max())
+    # A value of zero has no level. There the bend, against the whole change, tells the scale.
+    bend = np.abs(second - ratio * first) / np.where(change > 0, change, 1)
+    return float(np.where(levels > 0, change / np.where(levels > 0, levels, 1), bend).max())
