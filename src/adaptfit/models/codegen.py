@@ -16,8 +16,9 @@ from adaptfit.models.graph import LIBRARY_FUNCTIONS, Node, walk
 
 # Everything that `statements` may call, for numbers. `kernel` is for the caller's own function.
 HEADER = f"""from math import inf, nan, {", ".join(LIBRARY_FUNCTIONS)}
+from numpy import floor
 from adaptfit.core.compiler import kernel
-from adaptfit.models.lanes import floor, where
+from adaptfit.models.lanes import where
 """
 
 _TEMPLATES = {
