@@ -38,6 +38,7 @@ SAME_TABLE = {
     "units row": "t,y\ns,mV\n" + ROWS,
     "units row in brackets": "t,y\n[ticks],[furlongs]\n" + ROWS,
     "units row in a comment": "t,y\n# s,mV\n" + ROWS,
+    "units row of dashes": "t,y\n-,-\n" + ROWS,
     "group row": "Clock,Probe\nt,y\n" + ROWS,
     "titles": "Run 7, by night\nGain,5\nDate:,2024-01-05\n\nt,y\n" + ROWS,
     "long preamble": "".join(f"Setting {n},{n}\n" for n in range(20)) + "t,y\n" + ROWS,
@@ -70,6 +71,8 @@ SAME_TABLE = {
     "1  1310.5  Oslo\n1.5  0.125  Rio de Janeiro\n",
     "aligned with remarks": "t y\n" + ALIGNED.replace("20.5", "20.5  # run 1"),
     "aligned with dates": "when t y\n" + each_row("2024-01-05 10:00:00 {} {}"),
+    "aligned by tabs": "t\t\ty\n0\t\t20.5\n0.500000\t-21.25\n1\t\t1310.5\n1.5\t\t0.125\n",
+    "single quotes": "'t','y'\n" + ROWS,
     "markdown": "| t | y |\n|---|---|\n" + each_row("| {} | {} |"),
 }
 
@@ -116,11 +119,18 @@ def test_without_a_header_no_row_is_lost(read, text):
         ("NaN,NaN\n1,2\n3,4\n", [[np.nan, 1, 3], [np.nan, 2, 4]]),
         ("time,400,410\n1,2,3\n4,5,6\n", [[1, 4], [2, 5], [3, 6]]),
         (",0,1\n0,0.5,1.5\n1,2.5,3.5\n", [[0, 1], [0.5, 2.5], [1.5, 3.5]]),
+        ("2024\nt,y\n1,2\n2,3\n", [[1, 2], [2, 3]]),
+        ("t,y\n1,1 000\n2,2 000\n", [[1, 2], [1000, 2000]]),
         ("x,y\n5,6", [[5], [6]]),
     ],
 )
 def test_values(read, text, columns):
     np.testing.assert_array_equal(list(read(text).values()), columns)
+
+
+def test_settings_to_the_left_of_the_data(read):
+    table = read("Record Length,2500,,-1,0.2,\nSource,CH1,,0,0.3,\n" + ",,,1,0.4,\n" * 3)
+    assert table["col5"].tolist() == [0.2, 0.3, 0.4, 0.4, 0.4]
 
 
 def test_a_late_fraction_or_separator_is_not_missed(read):

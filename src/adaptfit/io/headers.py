@@ -38,6 +38,8 @@ def find_head(lines: Lines, shape: Shape, first: int, header: int | None) -> Hea
         return reader.with_header_at(header - 1)
     anchor = reader.first_typical_row()
     doubtful = list(itertools.takewhile(reader.holds_data, reader.above(anchor)))
+    if doubtful and reader.is_blank_units(doubtful[-1]):
+        doubtful.pop()
     start = doubtful[-1] if doubtful else anchor
     if header == 0:
         return Head(start, [])
@@ -81,6 +83,10 @@ class _Reader:
             return False
         return len(cells) == self.width or kind_of(cells[0]) is not Kind.TEXT
 
+    def is_blank_units(self, index: int) -> bool:
+        """Whether a row has only dashes, for columns without a unit, and a header above it."""
+        return set(self.cells(index)) <= {"", "-"} and next(self.above(index), None) is not None
+
     def names(self, index: int) -> list[str] | None:
         """A line's cells, if they can be matched with the columns."""
         line = self.lines.texts[index]
@@ -106,7 +112,7 @@ class _Reader:
             return None
         words = split(line, " ")
         with_units = re.findall(r"\S+(?: [(\[][^)\]]*[)\]]| / \S+)?", line)
-        for cells in (with_units, words, split(line, WIDE_SPACE), re.split(r"\s*[,;]\s*", line)):
+        for cells in (with_units, words, split(line, WIDE_SPACE), re.split("[,;]", line)):
             if len(cells) == self.width + 1 and cells[0].endswith(":"):  # "Data:  y  x"
                 cells = cells[1:]
             if len(cells) == self.width:
@@ -118,7 +124,7 @@ class _Reader:
         if names is None:
             raise self.lines.error(line, f"has no name for each of the {self.width} columns")
         for index in self.below(line):
-            if self.holds_data(index):
+            if self.holds_data(index) and not self.is_blank_units(index):
                 return Head(index, names, line)
             if _are_units(units := self.names(index) or []):
                 names = _with_units(names, units)

@@ -40,19 +40,40 @@ class Shape:
 def find_shape(lines: Lines, first: int, separator: str | None) -> Shape:
     """The shape of the rows from line `first` on, with the separator given or the likeliest."""
     sample = _sample(lines.texts, first)
-    present = "".join(sample)
-    candidates = [separator] if separator else [s for s in "\t;|," if s in present] + [SPACE]
-    shapes = {s: _shape(lines, sample, s, narrowest=1 if separator else 2) for s in candidates}
-    if not separator:
-        shapes[SPACE] = _shape(lines, sample, SPACE, narrowest=1)
-        if shapes[SPACE].support < len(sample) - 1 and WIDE_SPACE in present:
-            wide = _shape(lines, sample, WIDE_SPACE, narrowest=2)
-            if wide.support > shapes[SPACE].support and not _has_debris(wide):
-                shapes[SPACE] = wide
+    if separator:
+        shapes = {separator: _shape(lines, sample, separator, narrowest=1)}
+    else:
+        shapes = _candidates(lines, sample)
     best = max(shape.support for shape in shapes.values())
     if not best:
         raise ValueError(f"{lines.path} has no rows of numbers")
     return min((shape for shape in shapes.values() if shape.support > 0.7 * best), key=_has_debris)
+
+
+def _candidates(lines: Lines, sample: list[str]) -> dict[str, Shape]:
+    """The shape under each separator that is worth a try, the likeliest first."""
+    present = "".join(sample)
+    shapes = {s: _shape(lines, sample, s, narrowest=2) for s in "\t;|," if s in present}
+    spaced = _shape(lines, sample, SPACE, narrowest=1)
+    if spaced.support < len(sample) - 1 and WIDE_SPACE in present:  # labels may hold spaces
+        wide = _shape(lines, sample, WIDE_SPACE, narrowest=2)
+        spaced = wide if wide.support > spaced.support and not _has_debris(wide) else spaced
+    if (tabs := shapes.get("\t")) and Kind.MISSING in tabs.kinds and spaced.support > tabs.support:
+        # Tabs that only line the columns up come in varying numbers.
+        widths = {len(split(line, SPACE)) for line in sample if "\t" in line}
+        if widths == {len(spaced.kinds)}:
+            del shapes["\t"]
+    if (commas := shapes.get(",")) and commas.support and _has_header(sample, commas):
+        return shapes  # so "1,2" is two numbers
+    return shapes | {SPACE: spaced}
+
+
+def _has_header(sample: list[str], shape: Shape) -> bool:
+    rows = (split(line, shape.separator) for line in sample[:20])
+    return len(shape.rows) > len(sample) / 3 and any(
+        len(row) == len(shape.kinds) and all(re.fullmatch(r"[^\W\d]\S*", cell) for cell in row)
+        for row in rows
+    )
 
 
 def _sample(texts: Sequence[str], first: int) -> list[str]:

@@ -169,7 +169,7 @@ def _edited(
         cells[position] = text
     edited = separator.join(cells)
     plain = '"' not in line and edited.count(separator) == len(cells) - 1
-    if plain and not re.search(r"[=@]|[+-].*[a-df-zA-DF-Z(]|[+-][eE]", edited):
+    if plain and not re.search(r"[=@(a-df-zA-DF-Z]|(?<!\d)[eE]", edited):
         return edited
     return separator.join([quoted(as_text(cell), separator) for cell in cells])
 

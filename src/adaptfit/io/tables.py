@@ -250,6 +250,8 @@ def _distinct_names(given: Sequence[str]) -> list[str]:
     for number, name in enumerate(given, 1):
         # Full-width letters and brackets become plain; the quote mark is that of `as_text`.
         plain = re.sub("[\uff01-\uff5e]", lambda c: unicodedata.normalize("NFKC", c[0]), name)
-        names.append(re.sub(r"^'(?=[=@+-])", "", " ".join(plain.split())) or f"col{number}")
+        names.append(
+            re.sub(r"^'(?:(.*)'$|(?=[=@+-]))", r"\1", " ".join(plain.split())) or f"col{number}"
+        )
     counts = Counter(names)
     return [n if counts[n] == 1 else f"{n} (column {i})" for i, n in enumerate(names, 1)]

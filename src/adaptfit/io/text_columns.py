@@ -43,7 +43,10 @@ class TextColumns:
         width = max(len(self._shape.kinds), len(self.head.names))
         kinds = self._shape.kinds + [Kind.MISSING] * (width - len(self._shape.kinds))
         names = self.head.names + [""] * (width - len(self.head.names))
+        # Some oscilloscopes put their settings to the left of the first rows.
+        first = split(lines.texts[self.head.start], self.separator)[: self._shape.value_columns[0]]
         used = [p for p in range(width) if names[p] or kinds[p] is not Kind.MISSING]
+        used = [0, *used] if any(first) else used
         self.positions = range(used[0], used[-1] + 1)
         self.names = [names[position] for position in self.positions]
         self.kinds = [kinds[position] for position in self.positions]
@@ -163,8 +166,8 @@ class TextColumns:
         ):
             raise self.lines.error(
                 index,
-                f"has {len(row)} cells where other rows have {len(self._shape.kinds)}; correct it,"
-                " or say how the table is laid out with --separator, --header or --skip",
+                f"has {len(row)} cells that do not line up with the {len(self.positions)} columns;"
+                " correct it, or say how the table is laid out: --separator, --header or --skip",
             )
 
     def place(self, row: int) -> str:
