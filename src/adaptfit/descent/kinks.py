@@ -18,11 +18,17 @@ def way_down_from_kink(land: Landscape, point: Point) -> Probe | None:
     radii = np.minimum(1e4 * widths, np.maximum(widths, 1e-6 * (np.abs(x) + land.lengths)))
     cone = np.where(np.abs(land.box - x) <= radii, 0.0, [[-np.inf], [np.inf]])
     random = np.random.default_rng(0)
+    level = max(abs(point.value), land.top - point.value) or np.inf
     gradients, direction = [], np.zeros(size)
     for _ in range(50 + 20 * size):
         # The jitter keeps the sample, and its differences, off the kink itself.
         place = land.clip(x + radii * (direction + 0.01 * random.standard_normal(size)))
-        gradients.append(land.objective.gradient(place) * radii)
+        height = land.objective.value(place)
+        gradients.append(land.objective.gradient(place, height) * radii)
+        # The slopes must account for the rise. Beyond a jump they say nothing about this point.
+        explained = min(10 * np.abs(gradients).sum(axis=1).max(), 0.01 * level)
+        if not height - point.value <= explained + 1000 * land.noise:
+            break
         rows = np.array(gradients) / (np.abs(gradients).max() or 1)
         ones = np.ones(len(rows))
         answer = solve_quadratic(np.eye(size), np.zeros(size), rows, -np.inf * ones, -ones, cone)
@@ -32,4 +38,7 @@ def way_down_from_kink(land: Landscape, point: Point) -> Probe | None:
         lower = probe(land, point, radii * direction)
         if lower.value < point.value - 10 * land.noise:
             return lower
-    raise Stop("stalled", "stalled where the objective is not smooth; af.search needs no slopes")
+    raise Stop(
+        "stalled",
+        "stalled where the objective jumps or is lost in rounding; af.search needs no slopes",
+    )

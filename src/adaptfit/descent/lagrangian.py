@@ -20,7 +20,8 @@ from adaptfit.descent.monitor import Monitor, Stop
 from adaptfit.descent.objective import Objective
 from adaptfit.descent.scales import natural_lengths
 from adaptfit.descent.sqp import FEASIBLE, Problem, State, Step, correction, sqp
-from adaptfit.descent.verification import SUSPECT_GROWTH, Minimum
+from adaptfit.descent.survey import quadratic_model
+from adaptfit.descent.verification import SUSPECT_GROWTH, Minimum, noise_notes
 
 _ROUNDS = 40
 
@@ -55,39 +56,83 @@ class ConstrainedDescent:
         self.land = Landscape(self.objective, self.box, lengths, value, self.tolerance)
         self.problem = Problem(self.land, self.constraints)
         try:
+            if self._is_noisy(start, value):
+                return self._solve_models(start, value)
             return self._solve(self.problem.state(start, self.multipliers, value, levels))
         except Stop as stop:
             if stop.status in ("stalled", "infeasible", "undefined"):
                 self.land.require_finite_course(self.monitor.x, SUSPECT_GROWTH)
             raise
 
+    def _is_noisy(self, x: Array, value: float) -> bool:
+        objective = self.objective
+        return not objective.exact and (objective.nudges is not None or objective.value(x) != value)
+
+    def _solve_models(self, x: Array, value: float) -> Minimum:
+        """For a noisy objective: measure a quadratic, minimise that exactly, and repeat."""
+        land, reach = self.land, 4.0
+        while True:
+            model, widths = quadratic_model(land, x, value)
+            region = np.clip([x - reach * widths, x + reach * widths], *self.box)
+            feasible = self.problem.infeasibility(self.problem.state(x, self.multipliers)) < 1e-6
+            inner = ConstrainedDescent(
+                model,
+                self.constraints,
+                region if feasible else self.box,
+                Monitor("", max_iterations=2000),
+                self.tolerance,
+            )
+            found = inner.run(x, before := model.value(x))
+            self.multipliers, value = inner.multipliers, self.objective.value(found.x)
+            if feasible and value > before + 5 * land.noise and reach > 0.01:
+                reach /= 4
+                continue
+            self.monitor.record(x := found.x, value)
+            land.require_finite_course(x, SUSPECT_GROWTH)
+            inside = ((x != region) | (x == self.box)).all()
+            if feasible and inside and before - found.value <= land.noise:
+                return found._replace(value=value, notes=noise_notes(land, x, value))
+            reach *= 1 if inside else 2
+
     def _both(self, x: Array) -> Array:
         return np.append(self.objective.value(x), self.constraints.values(x))
 
     def _solve(self, state: State) -> Minimum:
-        stiffness, newton = 100.0, True
-        for _ in range(_ROUNDS):
-            before = state
-            if newton:
-                state = self._steps(state)
-                if self.problem.infeasibility(state) > 1e-4:
-                    state = self._record(self._restore(state))
-                    if _ < _ROUNDS // 4:
-                        continue
+        state = self._shorten_lengths(self._steps(state))
+        stiffness = 100.0
+        for turn in range(_ROUNDS):
+            if self.problem.infeasibility(state) > 1e-4 and turn < _ROUNDS // 4:
+                state = self._steps(self._record(self._restore(state)))
+                continue
             self.land.top = max(self.land.top, state.value)
             outcome = self._minimise_lagrangian(state, stiffness)
             if isinstance(outcome, Minimum):
                 self.monitor.amend(outcome.x, outcome.value)
                 return outcome
             if outcome is None:
-                stiffness, newton = 100 * stiffness, False
-            else:
-                far = np.abs(outcome.x - state.x) > 1e-3 * self.problem.extents(state.x)
-                useful = newton and state is not before and _ < _ROUNDS // 4
-                state, newton = self._record(outcome), bool(far.any()) or (useful and _ == 0)
-                stiffness *= 1 if newton and _ < 3 else 5
-            stiffness = min(stiffness, 1e12)
+                stiffness = min(100 * stiffness, 1e12)
+                continue
+            # SQP takes over again in a new place. In the old one it would only stall as before.
+            far = (np.abs(outcome.x - state.x) > 1e-3 * self.problem.extents(state.x)).any()
+            state = self._record(outcome)
+            if far or not turn:
+                state = self._steps(state)
+            if turn > 2 or not far:
+                stiffness = min(5 * stiffness, 1e12)
+        if self.problem.infeasibility(state) > 100 * FEASIBLE:
+            self._restore(state)
         raise Stop("stalled", "the steps stall before the optimality conditions are met")
+
+    def _shorten_lengths(self, state: State) -> State:
+        """Go on with finer scales, where the start proves to have been far too large."""
+        land = self.land
+        if land.vanished(state.value) or (np.abs(state.x) > 1e-3 * land.lengths).all():
+            return state
+        local = natural_lengths(self.objective.value, state.x, state.value, self.box, land.lengths)
+        if (local > 1e-3 * land.lengths).all():
+            return state
+        land.lengths = np.clip(local, 1e-6 * land.lengths, land.lengths)
+        return self._steps(self.problem.state(state.x, state.multipliers))
 
     def _steps(self, state: State) -> State:
         guess = self.curvature(state.x) if self.curvature else None
@@ -154,10 +199,8 @@ class ConstrainedDescent:
         """The verified minimum, a better state, or None where the penalty is too weak."""
         problem, constraints = self.problem, self.constraints
         spans, height = problem.spans(state), problem.height(state)
-        pull = np.abs(state.multipliers) @ spans
-        merit = AugmentedLagrangian(
-            problem, state, stiffness * min(max(height, pull), 1e4 * height) / spans**2
-        )
+        penalties = stiffness * np.maximum(height / spans**2, state.multipliers**2 / height)
+        merit = AugmentedLagrangian(problem, state, penalties)
 
         def strayed(x: Array, value: float) -> bool:
             growth = max(1, np.abs(x / problem.extents(state.x)).max())
@@ -179,8 +222,9 @@ class ConstrainedDescent:
             return new
         # SQP's point meets the constraints to rounding, so it is kept if it is as good.
         gain = merit.value(state.x) - outcome.value
-        if gain <= max(20 * land.noise, self.tolerance**2 * drop) and self._settled(merit, state):
-            new = state if not land.random else new
+        slight = self.tolerance**2 * drop if self.land.vanished(state.value) else 0
+        if gain <= max(20 * land.noise, slight) and self._settled(merit, state):
+            new = state
         elif not self._settled(merit, new):
             return new
         self.multipliers = new.multipliers

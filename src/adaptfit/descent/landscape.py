@@ -37,7 +37,6 @@ class Landscape:
         self.bounded = bool(np.isfinite(box).any())
         self.noise = 0.0
         self.random = False
-        self._floors = 1e-4 * lengths
         objective.box = box
         objective.widths = lengths * (6e-6 if objective.central else 1.5e-8)
 
@@ -58,7 +57,11 @@ class Landscape:
 
     def sizes(self, x: Array) -> Array:
         """What a move is measured against. The floor serves variables that tend to zero."""
-        return np.abs(x) + self._floors
+        return np.abs(x) + 1e-4 * self.lengths
+
+    def vanished(self, value: float) -> bool:
+        """Whether the objective has fallen to zero, where rounding sets no limit to progress."""
+        return abs(value) <= self.tolerance**2 * (self.top - value)
 
     def rounding(self, value: float) -> float:
         """The least change in the objective that means anything."""
@@ -74,7 +77,8 @@ class Landscape:
             return True
         if fall > self.tolerance**2 * (self.top - point.value):
             return False
-        return bool((np.abs(step) <= self.tolerance * self.sizes(point.x)).all())
+        sizes = self.sizes(point.x) if self.vanished(point.value) else np.abs(point.x)
+        return bool((np.abs(step) <= self.tolerance * sizes).all())
 
     def require_finite_course(self, x: Array, limit: float = _RUNAWAY) -> None:
         growth = np.abs(x) / self.lengths

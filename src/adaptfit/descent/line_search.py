@@ -46,7 +46,7 @@ def line_search(
             elif high is None:
                 if np.abs(x / land.lengths).max() > 1e30:
                     break
-                step *= min(max(_zero_of_slope(previous, low) / step, 1.0 if exact else 2.0), 10)
+                step *= min(max(_zero_of_slope(previous, low) / step, 1.0 if exact else 2.0), 7)
                 continue
         span = high.step - low.step
         if land.negligible(start, span * direction, abs(span * (low.slope or 0))):

@@ -22,9 +22,7 @@ def landscape_at(
 ) -> Landscape:
     lengths = natural_lengths(objective.value, start, value, box)
     land = Landscape(objective, box, lengths, value, tolerance)
-    if objective.nudges is not None:
-        objective.widths = objective.nudges
-    elif objective.averages > 1:
+    if objective.nudges is not None or objective.averages > 1:
         measure_widths(land, start, value)
     return land
 
@@ -52,9 +50,12 @@ def descend(
                 return verdict
             point = verdict
             monitor.record(point.x, point.value)
-            guess = survey.inverse(land) if survey.sections and not survey.kinked.any() else None
+            guess = survey.inverse(land) if survey.sections and not survey.kinked else None
         raise Stop("stalled", "the steps keep stalling; af.search may get further")
     except Stop as stop:
         if stop.status in ("stalled", "undefined"):
             land.require_finite_course(monitor.x, SUSPECT_GROWTH)
+            if monitor.value < -1e30 * abs(value) < 0:
+                message = "the problem is apparently unbounded: the objective has a pole here"
+                raise Stop("unbounded", message) from None
         raise

@@ -28,14 +28,13 @@ def kkt_report(
     jacobian, extents = problem.jacobian(x, levels), problem.extents(x)
     spans = np.abs(jacobian) @ extents + np.abs(levels)
     tight = equal | (levels <= _ACTIVE * spans)
-    forces = np.where(tight, forces, 0.0)
-    slope = gradient - forces @ jacobian
-    touching = np.abs(x - box) <= 1e-12 * extents
-    pushes = np.where(touching, np.maximum([slope, -slope], 0), 0.0)
-
     # At a free minimum all terms vanish, so the slope a little way off counts among them.
     away = np.where(box[1] - x >= x - box[0], _TRIAL_MOVE, -_TRIAL_MOVE) * extents
     turning = np.abs(land.objective.gradient(land.clip(x + away)) - gradient) / _TRIAL_MOVE
+    forces = np.where(tight & gradient.any(), forces, 0.0)
+    slope = gradient - forces @ jacobian
+    touching = np.abs(x - box) <= 1e-12 * extents
+    pushes = np.where(touching, np.maximum([slope, -slope], 0), 0.0)
     terms = np.abs(gradient) + np.abs(forces) @ np.abs(jacobian) + np.nan_to_num(turning)
     height = (terms * extents).max() or 1.0
     shortfalls = np.abs(constraints.shortfalls(levels))

@@ -82,7 +82,7 @@ def bfgs(land: Landscape, point: Point, guess: Array | None = None) -> Iterator[
         bend = float(step.dot(change))
         if 0 < bend < math.inf:
             # sᵀBs/sᵀy. BFGS soon mends an inverse that is too large, and slowly one too small.
-            ratio = point.gradient.dot(step) ** 2 / (-slope * bend)
+            ratio = -(along := point.gradient.dot(step)) / slope * (along / bend)
             inverse.update(step, change, bend, max(ratio, 1.0) if informed else ratio)
             informed = True
         point = new

@@ -14,7 +14,13 @@ MANY_VARIABLES = 600
 _TRIAL_MOVE = 0.01
 
 
-def natural_lengths(function: Callable[[Array], Any], x: Array, values: Any, box: Array) -> Array:
+def natural_lengths(
+    function: Callable[[Array], Any],
+    x: Array,
+    values: Any,
+    box: Array,
+    fallback: Array | None = None,
+) -> Array:
     """A typical size for each variable, given a function that has `values` at `x`.
 
     It is the size of the start. Where that is zero, or too small to matter, it is the distance
@@ -24,19 +30,26 @@ def natural_lengths(function: Callable[[Array], Any], x: Array, values: Any, box
     lengths = np.minimum(np.abs(x), room)
     if len(x) <= MANY_VARIABLES:
         values = np.atleast_1d(values)
-        changes = np.zeros((len(x), len(values)))
-        for axis in np.flatnonzero(lengths).tolist():
+
+        def change(axis: int) -> Array:
             place = stencil(x[axis], _TRIAL_MOVE * lengths[axis], *box[:, axis])[0]
-            changes[axis] = function(moved(x, axis, place)) - values
-        changes = np.abs(changes) / _TRIAL_MOVE
-        undefined = ~np.isfinite(changes)
-        changes[undefined] = 0
-        levels = np.abs(values) + changes.sum(axis=0)
-        idle = (changes <= 1e-6 * levels).all(axis=1) & ~undefined.any(axis=1) & (room > 0)
-        for axis in np.flatnonzero(idle).tolist():
-            found = _telling_distance(function, x, values, levels, axis, box, lengths[axis])
-            lengths[axis] = max(lengths[axis], found)
-    fallback = np.where(np.isfinite(room) & (room > 0), room, 1.0)
+            return np.abs(function(moved(x, axis, place)) - values) / _TRIAL_MOVE
+
+        changes = np.array([change(i) if size else 0 * values for i, size in enumerate(lengths)])
+        levels = np.abs(values) + changes.sum(axis=0, where=np.isfinite(changes))
+        idle = (changes <= 1e-6 * levels).all(axis=1) & (room > 0)
+        # A length that is found may give a level to a value that had none, and so help the rest.
+        for axis in np.flatnonzero(idle).tolist() * (1 if levels.all() else 2):
+            if idle[axis]:
+                found = _telling_distance(function, x, values, levels, axis, box, lengths[axis])
+                lengths[axis], idle[axis] = (
+                    max(lengths[axis] * (fallback is None), found),
+                    not found,
+                )
+                if found and not levels.all():
+                    levels = np.where(levels > 0, levels, np.nan_to_num(change(axis), posinf=0))
+    if fallback is None:
+        fallback = np.where(np.isfinite(room) & (room > 0), room, 1.0)
     return np.where(lengths > 0, lengths, fallback)
 
 

@@ -35,13 +35,16 @@ class Problem:
         """`known` is the objective's value and the constraints' levels, where they are."""
         land = self.land
         value, levels = known or (land.objective.value(x), self.constraints.values(x))
-        land.objective.widths = 6e-6 * np.maximum(np.abs(x), 0.01 * land.lengths)
+        if not land.random:
+            land.objective.widths = self._widths(x)
         levels = np.asarray(levels)
         return State(*land.point(x, float(value)), levels, self.jacobian(x, levels), multipliers)
 
     def jacobian(self, x: Array, levels: Array) -> Array:
-        widths = 6e-6 * np.maximum(np.abs(x), 0.01 * self.land.lengths)
-        return self.constraints.jacobian(x, levels, widths, self.land.box)
+        return self.constraints.jacobian(x, levels, self._widths(x), self.land.box)
+
+    def _widths(self, x: Array) -> Array:
+        return 6e-6 * np.maximum(np.abs(x), 0.01 * self.land.lengths)
 
     def extents(self, x: Array) -> Array:
         return np.maximum(np.abs(x), self.land.lengths)
@@ -104,15 +107,38 @@ def sqp(problem: Problem, state: State, guess: Array | None = None) -> Iterator[
 
 
 def quadratic_step(problem: Problem, state: State, hessian: Array) -> Step | None:
-    """The minimum of the quadratic model within the linearised constraints, or None."""
-    equal, box = problem.constraints.equal, problem.land.box - state.x
+    """The minimum of the quadratic model within the linearised constraints, or None.
+
+    Variables that bounds held last time are first left out. That is quicker, and a constraint that
+    is nearly parallel to a bound keeps its precision.
+    """
+    land, x = problem.land, state.x
+    pinned = land.blocked(x, state.multipliers @ state.jacobian - state.gradient)
+    if pinned.any() and not pinned.all():
+        step = _solve_model(problem, state, hessian, pinned)
+        if step and _meets_model(problem, state, step):
+            slope = state.gradient + hessian @ step.move - step.multipliers @ state.jacobian
+            if land.blocked(x, -slope)[pinned].all():
+                return step
+    return _solve_model(problem, state, hessian, np.zeros_like(pinned))
+
+
+def _meets_model(problem: Problem, state: State, step: Step) -> bool:
+    left = problem.constraints.shortfalls(state.levels + state.jacobian @ step.move)
+    return bool((problem.distances(state, left) <= FEASIBLE).all())
+
+
+def _solve_model(problem: Problem, state: State, hessian: Array, pinned: Array) -> Step | None:
+    equal, box, free = problem.constraints.equal, problem.land.box - state.x, ~pinned
+    hessian, gradient = hessian[np.ix_(free, free)], state.gradient[free]
     # Units in which the Hessian's diagonal and the rows are 1, and the free step no longer than 1.
     scales = 1 / np.sqrt(np.diag(hessian))
-    norms = np.linalg.norm(state.jacobian * scales, axis=1)
+    rows = state.jacobian[:, free] * scales
+    norms = np.linalg.norm(rows, axis=1)
     norms[norms == 0] = 1
-    rows, needs = state.jacobian * scales / norms[:, None], -state.levels / norms
+    rows, needs = rows / norms[:, None], -state.levels / norms
     unit = max(
-        np.abs(state.gradient * scales).max(),
+        np.abs(gradient * scales).max(),
         np.abs(problem.constraints.shortfalls(-needs)).max(initial=0),
     )
     if not np.isfinite(rows).all() or not unit < math.inf:
@@ -125,18 +151,19 @@ def quadratic_step(problem: Problem, state: State, hessian: Array) -> Step | Non
     lower = np.concatenate([needs[equal] @ mix, needs[~equal]]) / unit
     answer = solve_quadratic(
         hessian * scales * scales[:, None] + 1e-12 * np.eye(len(scales)),
-        state.gradient * scales / unit,
+        gradient * scales / unit,
         np.vstack([right[kept], rows[~equal]]),
         lower,
         np.where(np.arange(len(lower)) < kept.sum(), lower, np.inf),
-        box / (scales * unit),
+        box[:, free] / (scales * unit),
     )
     if answer is None:
         return None
     on_bounds, on_equal, on_others = np.split(answer[1], np.cumsum([len(scales), kept.sum()]))
     multipliers = -np.concatenate([mix @ on_equal, on_others]) * unit / norms
-    move = answer[0] * scales * unit
-    held = (on_bounds != 0) | (move < box[0]) | (move > box[1])
+    move, held = np.zeros_like(state.x), pinned.copy()
+    move[free], held[free] = answer[0] * scales * unit, on_bounds != 0
+    held |= (move < box[0]) | (move > box[1])
     move[held] = np.where(np.abs(move - box[0]) <= np.abs(move - box[1]), *box)[held]
     step = Step(move, multipliers, equal | (multipliers != 0), held)
     # DAQP's error is relative to the free step, which may dwarf the constrained one.

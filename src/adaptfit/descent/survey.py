@@ -10,6 +10,7 @@ from adaptfit.core.checks import Array
 from adaptfit.descent.differences import moved, stencil
 from adaptfit.descent.landscape import EPSILON, Landscape, Point
 from adaptfit.descent.monitor import Stop
+from adaptfit.descent.objective import Objective
 from adaptfit.descent.scales import MANY_VARIABLES
 
 _LEAST_NOISE = 1e-300
@@ -32,7 +33,7 @@ class Survey(NamedTuple):
     """The model value + slopeᵀu + ½·uᵀ·hessian·u of the objective at x + basis·u.
 
     The basis leaves out variables that a bound holds. `bends` and `axes` are the Hessian's
-    eigenvalues and eigenvectors, and `kinked` marks variables in which the slope jumps.
+    eigenvalues and eigenvectors, and `kinked` says that the slope jumps here.
     """
 
     point: Point
@@ -41,7 +42,7 @@ class Survey(NamedTuple):
     slope: Array
     bends: Array
     axes: Array
-    kinked: Array
+    kinked: bool
 
     def stiffness(self, land: Landscape) -> Array:
         """The bends, made positive and kept clear of rounding."""
@@ -78,8 +79,25 @@ def take_survey(land: Landscape, point: Point) -> Survey:
         basis, hessian = _krylov_model(land, point, np.abs(widths) * free * ~(near[0] | near[1]))
     if not np.isfinite(hessian).all():
         raise _edge()
-    kinked = np.array([_is_kinked(land, point, *item) for item in enumerate(sections)], bool)
+    kinked = not land.random and (
+        any(_is_kinked(land, point, *item) for item in enumerate(sections))
+        or _is_kinked_corner(land, point, sections, widths * ~free)
+    )
     return Survey(point, sections, basis, point.gradient @ basis, *np.linalg.eigh(hessian), kinked)
+
+
+def quadratic_model(land: Landscape, x: Array, value: float) -> tuple[Objective, Array]:
+    """The measured quadratic about `x`, and the distances over which it was measured."""
+    value, sections = measure_widths(land, x, value)
+    widths = np.array([part.width for part in sections]) if sections else _inward(land, x)
+    sections = sections or [_parabola(land, x, value, *item) for item in enumerate(np.abs(widths))]
+    slopes = np.array([part.slope for part in sections])
+    hessian = _hessian(land, Point(x, value, slopes), np.diag(widths), sections)
+    inverse = 1 / np.where(widths != 0, widths, np.inf)
+    slopes, hessian = slopes * inverse, hessian * inverse * inverse[:, None]
+    model = Objective(lambda at: value + (at - x) @ (slopes + hessian @ (at - x) / 2))
+    model.names, model.slopes = land.objective.names, lambda at: slopes + hessian @ (at - x)
+    return model, np.abs(widths)
 
 
 def measure_widths(land: Landscape, x: Array, value: float) -> tuple[float, list[Section]]:
@@ -102,7 +120,9 @@ def measure_widths(land: Landscape, x: Array, value: float) -> tuple[float, list
         land.noise = max(land.noise, _scatter(land, x, _inward(land, x)))
         return value, []
     level = max(abs(value), land.top - value)
-    floors = (1e-10 * land.sizes(x)).tolist()
+    floors = (
+        1e-10 * np.abs(x) + (1e-18 * land.lengths if land.vanished(value) else 1e-300)
+    ).tolist()
     for attempt in range(6):
         clearance = max((level / land.noise) ** (1 / 3), 30.0) if land.noise < level else 30.0
         target = land.noise * min(clearance, 1e5)
@@ -132,8 +152,10 @@ def _section(
     kept = None
     for _ in range(40):
         part = _parabola(land, x, value, axis, width)
-        # A steep straight line needs no visible bend.
-        signal = max(abs(part.bend), 1e-5 * abs(part.slope)) / target
+        # A steep straight line needs no visible bend,
+        # and a large offset in the objective must not widen it until the parabola fails.
+        wanted = max(target * min(1, 1e-4 * size / width), 30 * land.noise)
+        signal = max(abs(part.bend), 1e-5 * abs(part.slope)) / wanted
         if not math.isfinite(part.bend):
             wide, factor = width, 0.01
         elif signal > (3 if land.random else 30) and width > floor:
@@ -147,7 +169,7 @@ def _section(
             break
         width = min(max(width * factor, floor), cap)
         if not narrow < width < wide:
-            width = math.sqrt(narrow * wide)
+            width = math.sqrt(narrow) * math.sqrt(wide)
     if kept is None and not math.isfinite(part.bend):
         raise _edge()
     return kept or part
@@ -169,10 +191,24 @@ def _parabola(land: Landscape, x: Array, value: float, axis: int, width: float) 
 
 def _is_kinked(land: Landscape, point: Point, axis: int, part: Section) -> bool:
     """Over four times the width, a smooth bend grows sixteenfold and a kink fourfold."""
-    if land.random or abs(part.bend) < 1000 * land.noise:
+    if abs(part.bend) < 1000 * land.noise:
         return False
     wider = _parabola(land, point.x, point.value, axis, 4 * abs(part.width))
     return abs(wider.width) > 3.9 * abs(part.width) and abs(wider.bend) < 11 * abs(part.bend)
+
+
+def _is_kinked_corner(
+    land: Landscape, point: Point, sections: list[Section], inward: Array
+) -> bool:
+    """Whether a bound lets go just inside a corner, as at |x − y| − x/2 − y/2 with x, y ≥ 0."""
+    if not sections or np.count_nonzero(inward) < 2:
+        return False
+    inside = land.clip(point.x + 10 * inward * irregular(len(inward)))
+    slopes = land.objective.gradient(inside) * inward
+    return any(
+        part.slope > 1000 * abs(part.bend) and slope < -0.01 * part.slope
+        for part, slope in zip(sections, slopes, strict=True)
+    )
 
 
 def _inward(land: Landscape, x: Array) -> Array:

@@ -44,27 +44,27 @@ def verify(land: Landscape, survey: Survey) -> Point | Minimum:
             if _gains(land, point, end):
                 return land.point(end.x, end.value)
         lines.append((direction, ends))
-    if survey.kinked.any():
-        if (end := way_down_from_kink(land, point)) and _gains(land, point, end):
-            return land.point(end.x, end.value)
+    if lower := _round_the_bend(land, survey):
+        return lower
+    smooth = not survey.kinked and _is_level(land, survey)
+    if not smooth and (found := way_down_from_kink(land, point)) and _gains(land, point, found):
+        return land.point(found.x, found.value)
+    if not (smooth and _clear(land, survey).all()):
         land.require_finite_course(point.x, SUSPECT_GROWTH)
-        message = "converged at a kink: the slopes around this point leave no way to improve"
-        return Minimum(point.x, point.value, message, [], smooth=False)
-    if not _clear(land, survey).all():
-        land.require_finite_course(point.x, SUSPECT_GROWTH)
-    notes = _noise_notes(land, point)
+    notes = noise_notes(land, point.x, point.value)
     if names := _flat_names(land, lines):
         if edge := _leave_plateau(land, survey, lines, names):
             return edge
         notes.append(f"Other values of {names} are as good: the objective is flat along a line.")
-    _require_level(land, survey)
-    x, value = _finish(land, survey, newton if settled else 0 * newton)
+    if not smooth:
+        message = "converged at a kink: the slopes around this point leave no way to improve"
+        return Minimum(point.x, point.value, message, notes, smooth)
     message = "converged: the slope vanishes, and no direction leads to a better value"
-    return Minimum(x, value, message, notes)
+    return Minimum(*_finish(land, survey), message, notes)
 
 
 def _no_gain(land: Landscape, point: Point, step: Array, fall: float) -> bool:
-    return fall <= (2 if land.random else 10) * land.noise or land.negligible(point, step, fall)
+    return fall <= (5 if land.random else 10) * land.noise or land.negligible(point, step, fall)
 
 
 def _gains(land: Landscape, point: Point, other: Point | Probe) -> bool:
@@ -73,7 +73,7 @@ def _gains(land: Landscape, point: Point, other: Point | Probe) -> bool:
 
 def _clear(land: Landscape, survey: Survey) -> Array:
     """Which eigenvalues of the Hessian are positive beyond its errors."""
-    errors = 10 * land.noise * np.sqrt(len(survey.bends))
+    errors = (4 if land.random else 10) * land.noise * np.sqrt(len(survey.bends))
     return survey.bends > max(1e-5 * survey.bends.max(initial=0), errors)
 
 
@@ -97,7 +97,7 @@ def _doubtful_directions(land: Landscape, survey: Survey, newton: Array) -> Iter
 
 
 def _require_true_gradient(land: Landscape, survey: Survey) -> None:
-    if land.objective.derivatives != "supplied" or survey.kinked.any():
+    if land.objective.derivatives != "supplied" or survey.kinked:
         return
     for axis, part in enumerate(survey.sections):
         given = survey.point.gradient[axis] * part.width
@@ -110,24 +110,39 @@ def _require_true_gradient(land: Landscape, survey: Survey) -> None:
             )
 
 
-def _require_level(land: Landscape, survey: Survey) -> None:
-    """Refuse a point with a slope that no step could turn into a gain."""
+def _clear_step(land: Landscape, survey: Survey, x: Array, gradient: Array) -> Array:
+    """Where Newton's step from `x` ends, taken only along the axes whose bend is clear."""
     clear = _clear(land, survey)
-    slopes = (survey.slope @ survey.axes)[clear]
-    step = -slopes / survey.bends[clear]
-    move = land.clip(survey.point.x + survey.basis @ (survey.axes[:, clear] @ step))
-    move -= survey.point.x
-    if not _no_gain(land, survey.point, move / 10, -(survey.point.gradient @ move) / 100):
-        raise Stop(
-            "stalled",
-            "stalled on a slope, where the objective jumps or is undefined; af.search needs no "
-            "slopes",
-        )
+    directions = survey.basis @ survey.axes[:, clear]
+    return land.clip(x - directions @ (gradient @ directions / survey.bends[clear]))
 
 
-def _noise_notes(land: Landscape, point: Point) -> list[str]:
-    level = max(abs(point.value), land.top - point.value)
-    if not land.random and land.noise > max(1e-5 * level, 1e-200):
+def _round_the_bend(land: Landscape, survey: Survey) -> Point | None:
+    """Follow a curved valley with a level floor, which every straight line climbs out of."""
+    point, clear = survey.point, _clear(land, survey)
+    if clear.all() or not clear.any() or land.random:
+        return None
+    for direction in (survey.basis @ survey.axes[:, ~clear][:, :2]).T:
+        reach = (np.abs(direction) / (np.abs(point.x) + land.lengths)).max()
+        for share in (0.01, -0.01) if reach else ():
+            x = land.clip(point.x + share / reach * direction)
+            x = _clear_step(land, survey, x, land.objective.gradient(x))
+            if (value := land.objective.value(x)) < point.value - 1000 * land.noise:
+                return land.point(x, value)
+    return None
+
+
+def _is_level(land: Landscape, survey: Survey) -> bool:
+    """False for a slope that no step could turn into a gain, which a smooth function lacks."""
+    point = survey.point
+    move = _clear_step(land, survey, point.x, point.gradient) - point.x
+    return _no_gain(land, point, move / 10, -(point.gradient @ move) / 100)
+
+
+def noise_notes(land: Landscape, x: Array, value: float) -> list[str]:
+    level = max(abs(value), land.top - value)
+    coarse = (land.objective.widths > 1e-4 * (np.abs(x) + land.lengths)).all()
+    if not land.random and coarse and land.noise > max(1e-5 * level, 1e-200):
         raise Stop("stalled", "the objective is too rough here to have a slope; use af.search")
     if land.random:
         return [f"The values scatter by {land.noise:.2g}; more averages would sharpen the answer."]
@@ -166,16 +181,13 @@ def _leave_plateau(land: Landscape, survey: Survey, lines: list[Line], names: st
     return None
 
 
-def _finish(land: Landscape, survey: Survey, newton: Array) -> tuple[Array, float]:
+def _finish(land: Landscape, survey: Survey) -> tuple[Array, float]:
     """Take the last Newton step, whose gain no value can show, and settle on the bounds."""
     x, value, gradient = survey.point
-    held = ~survey.basis.any(axis=1) & (gradient != 0)
     bound = np.where(gradient > 0, *land.box)
-    held &= np.abs(bound - x) <= land.objective.widths
-    if not _clear(land, survey).all():
-        clear = _clear(land, survey)
-        slopes = (survey.slope @ survey.axes)[clear] * newton.any()
-        newton = -survey.basis @ (survey.axes[:, clear] @ (slopes / survey.bends[clear]))
-    last = np.where(held, bound, land.clip(x + newton))
+    held = (
+        ~survey.basis.any(axis=1) & (gradient != 0) & (np.abs(bound - x) <= land.objective.widths)
+    )
+    last = np.where(held, bound, _clear_step(land, survey, x, gradient))
     height = land.objective.value(last)
     return (last, height) if height <= value + 4 * land.noise else (x, value)
