@@ -1,0 +1,67 @@
+"""A small least-squares problem that stands in for the real one while starts are sought."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from adaptfit.core.checks import Array
+from adaptfit.fitting.problem import Problem
+
+
+def as_squares(problem: Problem) -> Problem:
+    """Weighted least squares with about the same optimum, and a formula's rows in order."""
+    if problem.expression is not None:
+        problem = problem.subset(np.lexsort(list(problem.columns.values())[::-1]))
+    y = problem.y
+    weights = np.ones(len(y)) if problem.weights is None else problem.weights
+    if problem.loss == "poisson":
+        weights = weights / np.sqrt(1 + _running_median(y))
+    elif problem.loss != "squares" and len(problem.columns) == 1:
+        # An outlier stands apart from its neighbours, as a feature of the curve does not.
+        jumps = np.abs(y - _running_median(y)) * weights
+        usual = np.quantile(np.abs(np.diff(y)) * weights[1:], 0.5) if len(y) > 1 else 0
+        weights = weights / np.maximum(1, jumps / (2 * usual or 1)) ** 2
+    return replace(problem, weights=weights, loss="squares", absolute=False)
+
+
+def _running_median(y: Array) -> Array:
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(y, 2, "reflect"), 5)
+    return np.median(windows, axis=1)
+
+
+def condensed(problem: Problem, rows: int, average: bool, rng: np.random.Generator) -> Problem:
+    """About `rows` rows, crowded where the data changes, so that narrow features survive.
+
+    With `average`, neighbours along a single column are merged, which also keeps weak features.
+    That would erase a fast oscillation, and regular picks would alias it.
+    """
+    y, weights = problem.y, problem.weights
+    if len(y) <= 1.5 * rows:
+        return problem
+    if len(problem.columns) != 1:
+        unusual = ((y - np.median(y)) * weights) ** 2
+        chances = 1 + unusual / (unusual.mean() or 1)
+        picks = rng.choice(len(y), rows, replace=False, p=chances / chances.sum())
+        return problem.subset(np.sort(picks))
+    masses = weights**2
+    edges = _bins(y, masses, rows)
+    small = problem.subset(rng.integers(edges[:-1], edges[1:]))
+    if not average:
+        return small
+    mass = np.add.reduceat(masses, edges[:-1])
+    ((name, x),) = problem.columns.items()
+    x, y = (np.add.reduceat(masses * v, edges[:-1]) / np.where(mass, mass, 1) for v in (x, y))
+    x = np.where(mass, x, small.columns[name])
+    return replace(small, columns={name: x}, y=y, weights=np.sqrt(mass))
+
+
+def _bins(y: Array, masses: Array, count: int) -> Array:
+    """Edges of `count` bins, made by halving those that a constant fits worst."""
+    edges = np.linspace(0, len(y), count // 3 + 1).astype(int)
+    while len(edges) <= count:
+        starts, sizes = edges[:-1], np.diff(edges)
+        means = np.add.reduceat(y, starts) / sizes
+        misfit = np.add.reduceat(masses * (y - means.repeat(sizes)) ** 2, starts)
+        worst = np.argsort(np.where(sizes > 1, -misfit, 1), kind="stable")[: count // 10]
+        edges = np.union1d(edges, starts[worst] + sizes[worst] // 2)
+    return edges
