@@ -9,7 +9,7 @@ from scipy import linalg
 from adaptfit.core.checks import Array, as_numbers, require_finite
 from adaptfit.core.results import Result, Summary
 from adaptfit.surface.measuring import Bowl
-from adaptfit.surface.roots import EPSILON, column_scales, root_of_triangle, triangulate
+from adaptfit.surface.roots import EPSILON, column_scales, in_basis, root_of_triangle, triangulate
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ def solve_constrained(
     goal = np.vstack([bowl.root.matrix @ bowl.optimum, np.zeros((len(penalty), len(bowl.power)))])
     nearest, free = _feasible_set(matrix, target)
     # In w = nearest + free·y the two parts are orthogonal, so their squared norms add.
-    reduced, remainder = rows @ free, goal - rows @ nearest
+    reduced, remainder = in_basis(rows, free), goal - rows @ nearest
     moves = _least_squares(reduced, remainder)
     shrinkage = np.zeros(len(bowl.power))
     if max_norm is not None:
@@ -108,8 +108,6 @@ def _least_squares(rows: Array, goal: Array) -> Array:
     triangle = triangulate(np.hstack([rows, goal]))
     upper, right = triangle[:size, :size], triangle[:size, size:]
     scales = column_scales(upper.conj().T @ upper, size)
-    # A column that only rounding has filled must not be scaled up to look like a signal.
-    scales = np.maximum(scales, 1e-12 * np.abs(rows).max(initial=0))
     root, whitened = root_of_triangle(upper, right, scales, 16 * size * EPSILON)
     return root.unwhiten(whitened)
 

@@ -108,7 +108,7 @@ def peak_energy(line: Array, taps: int) -> float:
 
 
 class LagSums:
-    """XᴴX, Xᴴd and dᴴd over consecutive blocks, in memory proportional to the weights.
+    """XᴴX, Xᴴd and dᴴd over blocks of rows, without any pass that costs samples·taps.
 
     XᴴX follows from its first block column: one step down a diagonal gains the product of two
     samples before the first row, and loses that of two samples at the end.
@@ -117,29 +117,33 @@ class LagSums:
     def __init__(self, taps: int) -> None:
         self.taps = taps
         self.samples = 0
+        # For each run of consecutive rows, the samples before it and at its end, newest first.
+        self._heads: list[Array] = []
+        self._tails: list[Array] = []
 
     def add(self, line: Array, d: Array) -> None:
-        history = self.taps - 1
+        history, self._inputs = self.taps - 1, line.shape[1]
         products = correlate(line, line[history:], d)
         energy = np.vecdot(d, d, axis=0).real
-        if self.samples:
-            self._products: Array = self._products + products
-            self.energy: Array = self.energy + energy
+        self._products: Array = self._products + products if self.samples else products
+        self.energy: Array = self.energy + energy if self.samples else energy
+        head = line[:history][::-1].flatten()
+        if self.samples and np.array_equal(head, self._tails[-1]):
+            self._tails.pop()
         else:
-            self._products, self.energy = products, energy
-            self.head = line[:history][::-1].copy()
-        self.tail = line[len(d) :][::-1].copy()
+            self._heads.append(head)
+        self._tails.append(line[len(d) :][::-1].flatten())
         self.samples += len(d)
 
     @property
     def cross(self) -> Array:
-        return self._products[:, self.head.shape[1] :]
+        return self._products[:, self._inputs :]
 
     def gram(self, factor: float = 1.0) -> Array:
         """factor·XᴴX."""
-        inputs = self.head.shape[1]
-        ends = np.pad([self.head.ravel(), self.tail.ravel()], ((0, 0), (inputs, 0)))
-        gram = ends.conj().T @ (ends * [[factor], [-factor]])
+        inputs, ends = self._inputs, np.array(self._heads + self._tails)
+        ends = np.hstack([np.zeros((len(ends), inputs)), ends])
+        gram = ends.conj().T @ (ends * np.repeat([factor, -factor], len(self._heads))[:, None])
         first = factor * self._products[:, :inputs]
         first = first if np.iscomplexobj(gram) else first.real
         gram[:, :inputs], gram[:inputs] = first, first.conj().T

@@ -15,6 +15,7 @@ from adaptfit.surface.roots import (
     Root,
     column_scales,
     digits_left,
+    in_basis,
     root_of_gram,
     root_of_triangle,
     triangulate,
@@ -54,7 +55,7 @@ class Bowl:
     def as_rows(self, basis: Array | None = None) -> Array:
         """A short [X, d] with the same surface, in the coordinates w = basis·w′ if given."""
         matrix = self.root.matrix
-        regressors = matrix if basis is None else matrix @ basis
+        regressors = matrix if basis is None else in_basis(matrix, basis)
         beside = np.zeros((len(self.minimum), regressors.shape[1]))
         floor = np.diag(np.sqrt(self.minimum))
         return np.block([[regressors, matrix @ self.optimum], [beside, floor]])

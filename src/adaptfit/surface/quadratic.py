@@ -116,10 +116,6 @@ class ErrorSurface(Geometry):
         """
         basis = theory.transform_basis(self, transform, normalize)
         rows = self._bowl.as_rows(basis)
-        regressors = rows[:, : self.size]
-        # Where z is zero but for rounding, it must not pass for a signal in small units.
-        noise = 16 * self.size * EPSILON * (np.sqrt(np.abs(self.R.diagonal())) @ np.abs(basis))
-        regressors *= np.linalg.norm(regressors, axis=0) > noise
         bowl = measuring.solve_rows(rows, self.size, self.size, None, EPSILON)
         bowl = replace(bowl, digits=min(bowl.digits, self.digits))
         return self.__new__(type(self))._set(bowl, self.size, (), self.output_shape, basis)

@@ -91,6 +91,16 @@ def _truncated(values: Array, axes: Array, null: Array, scales: Array) -> Root:
     return Root((axes * values).conj().T * scales, condition, inverse)
 
 
+def in_basis(rows: Array, basis: Array) -> Array:
+    """rows·basis, with exact zeros in any column that only rounding has filled.
+
+    Such a column must not pass for a signal in small units.
+    """
+    product = rows @ basis
+    noise = 16 * len(basis) * EPSILON * (np.linalg.norm(rows, axis=0) @ np.abs(basis))
+    return product * (np.linalg.norm(product, axis=0) > noise)
+
+
 def triangulate(matrix: Array) -> Array:
     """The square R of matrix = QR, with rows of zeros where `matrix` has too few."""
     width = matrix.shape[1]

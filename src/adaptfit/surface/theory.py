@@ -12,6 +12,7 @@ from adaptfit.core.checks import Array, check_choice, check_count, check_number
 from adaptfit.core.results import Result, Summary
 from adaptfit.surface import moments
 from adaptfit.surface.geometry import Geometry
+from adaptfit.surface.roots import in_basis
 
 if TYPE_CHECKING:
     from adaptfit.filters.base import Filter
@@ -104,9 +105,8 @@ def transform_basis(surface: Geometry, transform: str | ArrayLike, normalize: bo
         basis = transform_matrix(transform, size, surface.R).T
     if not normalize:
         return basis
-    levels = np.linalg.norm(surface._bowl.root.matrix @ basis, axis=0)
-    excited = levels > 1e-12 * (np.sqrt(np.abs(surface.R.diagonal())) @ np.abs(basis))
-    return basis / np.where(excited, levels, 1)
+    levels = np.linalg.norm(in_basis(surface._bowl.root.matrix, basis), axis=0)
+    return basis / np.where(levels > 0, levels, 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,6 +49,10 @@ def _forgetting(job: Job, pace: float) -> float:
     return round(1 - _rounded(pace / (2 * job.size)), 12)
 
 
+def _wander(job: Job, pace: float) -> float:
+    return _rounded(1e-4 * pace**3)
+
+
 def _linear(factor: float) -> Callable[[Job], float]:
     return lambda job: factor * job.size
 
@@ -71,5 +75,5 @@ FILTERS = {
     "newton": Candidate("LMSNewton", "step", _step, _square(1.1)),
     "rls": Candidate("RLS", "forgetting", _forgetting, _square(1)),
     "frequency": Candidate("FrequencyLMS", "step", _step, _logarithmic(100), 64),
-    "kalman": Candidate("FrequencyKalman", "step", _step, _logarithmic(200), 64),
+    "kalman": Candidate("FrequencyKalman", "process_noise", _wander, _logarithmic(200), 64),
 }

@@ -129,13 +129,9 @@ def _by_least_squares(estimate: Estimate) -> tuple[Model, dict[str, Any]]:
 
 def _unseen_error(record: Record, window: Window) -> float:
     """The mean error over the second half, each piece predicted from the rest of the record."""
-    first, last = record.rows(window)
-    size = window.size(record.inputs)
-    pieces = 20 if size <= 128 else 5 if size <= 1024 else 2
-    edges = np.unique(np.linspace(max(first, record.samples // 2), last, pieces + 1).round())
-    folds, judged = Folds(record, window, [first, *map(int, edges)]), len(edges) - 1
-    errors = folds.errors(window.columns(record.inputs), np.array([size]), judged)
-    return float(errors.sum() / folds.counts[-judged:].sum())
+    folds = Folds(record, window, record.rows(window), judged_from=record.samples // 2)
+    errors = folds.errors(window.columns(record.inputs), np.array([window.size(record.inputs)]))
+    return float(errors.sum() / folds.samples)
 
 
 def _by_filter(

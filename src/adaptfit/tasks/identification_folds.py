@@ -35,31 +35,48 @@ class Products:
 
 
 class Folds:
-    """Consecutive pieces of a record, each to be predicted by weights fitted on all the others."""
+    """Rows dealt into folds, each to be predicted by weights fitted on all the other rows.
 
-    def __init__(self, record: Record, window: Window, edges: Iterable[int]) -> None:
-        pieces = itertools.pairwise(sorted(set(edges)))
-        self._parts = [Products(record.lines(window, *piece), window.depth) for piece in pieces]
+    A fold is made of short pieces from all over the record, so that a sweep, or speech, leaves
+    every frequency in the training rows. Rows before `judged_from` only train.
+    """
+
+    def __init__(
+        self,
+        record: Record,
+        window: Window,
+        rows: tuple[int, int],
+        pieces: int | None = None,
+        judged_from: int = 0,
+    ) -> None:
+        size, start = window.size(record.inputs), max(rows[0], judged_from)
+        count = min(10 if size <= 512 else 4, rows[1] - start)
+        pieces = pieces or min(8 * window.depth, (rows[1] - start) // 25, 1000)
+        edges = np.linspace(start, rows[1], max(pieces // count, 1) * count + 1).round()
+        spans = list(itertools.pairwise(edges.astype(int).tolist()))
+
+        def products(spans: list[tuple[int, int]]) -> Products:
+            return Products(
+                (b for span in spans for b in record.lines(window, *span)), window.depth
+            )
+
+        self._parts = [products(spans[fold::count]) for fold in range(count)]
+        self._training = [products([(rows[0], start)])] if start > rows[0] else []
         self._channels = record.inputs + bool(window.past_outputs)
         self._single_event = record.single_event
-        self.counts = np.array([part.sums.samples for part in self._parts])
+        self.samples = rows[1] - start
 
-    @classmethod
-    def even(cls, record: Record, window: Window, rows: tuple[int, int]) -> "Folds":
-        count = 10 if window.size(record.inputs) <= 512 else 4
-        return cls(record, window, np.linspace(*rows, count + 1).round().astype(int).tolist())
-
-    def errors(self, columns: Array, sizes: Array, last: int | None = None) -> Array:
+    def errors(self, columns: Array, sizes: Array) -> Array:
         """Squared errors shaped (folds, sizes), of an offset and the first `sizes` of `columns`.
 
-        One Cholesky factor of the training rows serves every size. `last` limits the folds judged.
+        One Cholesky factor of the training rows serves every size.
         """
-        whole = sum(part.matrix(columns) for part in self._parts)
+        whole = sum(part.matrix(columns) for part in self._parts + self._training)
         assert isinstance(whole, np.ndarray)
         scales = self._scales(whole, columns)
         whole *= np.outer(scales, scales)
         errors = []
-        for part in self._parts[-(last or 0) :]:
+        for part in self._parts:
             held = part.matrix(columns)
             held *= np.outer(scales, scales)
             weights = _nested_weights(whole if self._single_event else whole - held, sizes)
@@ -76,7 +93,7 @@ class Folds:
 
     def simplest(self, columns: Array, sizes: Array) -> int:
         """The place in `sizes` of the smallest model that is as good as any."""
-        errors, samples = self.errors(columns, sizes), self.counts.sum()
+        errors, samples = self.errors(columns, sizes), self.samples
         if self._single_event:
             # Nothing can be held out, so each weight pays Schwarz's price instead.
             errors = (errors + 1e-14 * errors[:, :1]) * samples ** (sizes / samples)

@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from adaptfit.core.checks import Array
-from adaptfit.surface import lags
-from adaptfit.tasks.identification_colour import whitened
+from adaptfit.tasks.identification_echoes import MAX_LAG, Echoes
 from adaptfit.tasks.identification_folds import Folds
 from adaptfit.tasks.identification_record import Record, Window
 
 # How far the search goes unaided.
-MAX_LAG, MAX_SEARCHED_WEIGHTS, MAX_ORDER = 65_536, 4096, 32
-_LOCATING_VALUES = 1 << 20
+MAX_SEARCHED_WEIGHTS, MAX_ORDER = 4096, 32
 
 
 @dataclass(frozen=True)
@@ -55,31 +53,61 @@ def find_structure(
     """Choose what is None."""
     if delay is None and taps == 1 and record.inputs > 1:
         delay = 0  # a regressor matrix, whose rows need not be in order of time
-    if delay is not None:
+    if delay is not None and (taps or past_outputs != 0):
         if past_outputs != 0:
             choice = _with_feedback(record, taps, delay, past_outputs)
-        elif taps:
-            choice = _fixed(record, Window(delay, taps))
         else:
-            choice = _grown(record, delay, delay + 1, delay, None, trim=False)
+            choice = _fixed(record, Window(delay, taps or 1))
         return Structure(choice, _room(record, delay, None))
-    offsets, strength = _echoes(record)
-    widest = 2 * taps + 32 if taps else None
-    ahead = offsets >= 0
-    span = _span(record, offsets[ahead], strength[ahead], widest)
-    causal = _grown(record, *span, 0, widest)
-    room, echo = _room(record, span[0], None), span if ahead.any() else None
+    echoes, earliest, widest = Echoes(record), delay or 0, 2 * taps + 32 if taps else None
+    echo = None if record.single_event else echoes.strongest(earliest)
+    causal = _grown(record, *(echo or (earliest, earliest + 1)), earliest, widest)
+    room = _room(record, echo[0] if echo else earliest, None)
     if past_outputs != 0:
         return Structure(_best_feedback(record, taps, causal.window.delay, past_outputs), room)
-    if causal.useful and not len(offsets) and not _beyond_doubt(record, causal.window):
-        causal = Choice(Window(0, 1), useful=False)
+    if record.single_event:
+        return Structure(_placed(record, causal, taps, delay), room)
+    if causal.useful and not echo and not _beyond_doubt(record, causal.window):
+        causal = Choice(Window(earliest, 1), useful=False)
+    causal = _with_further_echoes(record, echoes, causal, earliest, widest)
     leading = None
-    if not ahead.all() and strength[~ahead].max() > 0.05 * strength.max():
-        earliest = -min(MAX_LAG, record.samples // 3)
-        other = _grown(record, *_span(record, offsets, strength, widest), earliest, widest)
-        if other.useful and other.window.delay < 0 and _clearly_better(record, other, causal):
-            leading = _slid(record, other, taps)
-    return Structure(_slid(record, causal, taps), room, leading, echo)
+    if delay is None and (early := echoes.strongest(-math.inf, 0)):
+        span = _joined(record, causal, early, widest) or early
+        other = _grown(record, *span, -min(MAX_LAG, record.samples // 3), widest)
+        if other.useful and other.window.delay < 0 and _gain(record, other, causal) > 0.3:
+            leading = _placed(record, other, taps, None)
+    return Structure(_placed(record, causal, taps, delay), room, leading, echo)
+
+
+def _with_further_echoes(
+    record: Record, echoes: Echoes, choice: Choice, earliest: int, widest: int | None
+) -> Choice:
+    """Take in the echoes that the residual still shows, for as long as they lower the error."""
+    while choice.useful:
+        echoes.look_past(choice.window)
+        echo = echoes.strongest(earliest)
+        if not echo:
+            break
+        # A look at the echo alone is far cheaper than a window that reaches out to it.
+        power, error = _errors(echoes.remainder(), [Window(echo[0], echo[1] - echo[0])])
+        if error > 0.995 * power:
+            break
+        if not (span := _joined(record, choice, echo, widest)):
+            return replace(choice, truncated=not widest)
+        wider = _grown(record, *span, earliest, widest)
+        if wider.window == choice.window or _gain(record, wider, choice) < 0.005:
+            break
+        choice = wider
+    return choice
+
+
+def _joined(
+    record: Record, choice: Choice, echo: tuple[int, int], widest: int | None
+) -> tuple[int, int] | None:
+    """The span of a window and an echo together, if one window can hold it."""
+    window = choice.window
+    first, last = min(window.delay, echo[0]), max(window.delay + window.taps, echo[1])
+    return (first, last) if choice.useful and last - first <= _room(record, first, widest) else None
 
 
 def _fixed(record: Record, window: Window) -> Choice:
@@ -91,31 +119,10 @@ def _fixed(record: Record, window: Window) -> Choice:
 
 def _beyond_doubt(record: Record, window: Window) -> bool:
     """Whether the folds agree on a gain. Two unrelated slow signals can show one by luck."""
-    folds, size = Folds.even(record, window, record.rows(window)), window.size(record.inputs)
+    folds, size = Folds(record, window, record.rows(window), pieces=10), window.size(record.inputs)
     power, error = folds.errors(window.columns(record.inputs), np.array([0, size])).T
     gains = power - error
     return bool(gains.sum() > min(4 * gains.std() * math.sqrt(len(gains)), 0.7 * power.sum()))
-
-
-def _echoes(record: Record) -> tuple[Array, Array]:
-    """The lags at which x and d, both whitened, correlate beyond chance, and how strongly."""
-    start, stop = record.liveliest(max(_LOCATING_VALUES // record.inputs, 1 << 14))
-    x = np.column_stack([whitened(column) for column in record.x.read(start, stop).T])
-    d = whitened(record.d.read(start, stop)[:, 0])
-    before, after = min(MAX_LAG, len(d) // 4), min(MAX_LAG, len(d) // 2)
-    line = np.pad(x, ((after, before), (0, 0)))
-    offsets = np.arange(-before, after + 1)
-    squares = np.abs(lags.correlate(line, d[:, None]).reshape(len(offsets), -1)) ** 2
-    strength = squares / (len(d) - np.abs(offsets))[:, None]
-    # Bursts, as in speech, scatter further than steady noise. 0.455 is the median of χ²(1).
-    strength /= np.maximum(np.median(strength, axis=0) / 0.455, 1)
-    surprise = math.log(1000 * strength.size)
-    found = np.zeros(len(offsets), bool)
-    for width in (1, min(32, len(offsets))):
-        # The Laurent-Massart bound on χ²(width), for single taps and for spread-out responses.
-        sums = [np.convolve(column, np.ones(width), "same") for column in strength.T]
-        found |= np.max(sums, axis=0) > width + 2 * math.sqrt(width * surprise) + 2 * surprise
-    return offsets[found], strength.max(axis=1)[found]
 
 
 def _room(record: Record, delay: int, widest: int | None) -> int:
@@ -124,30 +131,16 @@ def _room(record: Record, delay: int, widest: int | None) -> int:
     return max(1, min(by_samples, MAX_SEARCHED_WEIGHTS // record.inputs, widest or by_samples))
 
 
-def _span(record: Record, offsets: Array, strength: Array, widest: int | None) -> tuple[int, int]:
-    """The lags around the first strong echo that fit into one window."""
-    if not len(offsets) or record.single_event:
-        return 0, 1
-    # A periodic input repeats every echo, so the one nearest to zero lag counts.
-    strong = offsets[strength >= strength.max() / 2]
-    peak = int(strong[np.abs(strong).argmin()])
-    room = _room(record, peak, widest)
-    first = int(offsets[offsets >= peak - room // 2].min())
-    return first, int(offsets[offsets < first + max(1, 3 * room // 4)].max()) + 1
-
-
-def _grown(
-    record: Record, first: int, last: int, earliest: int, widest: int | None, trim: bool = True
-) -> Choice:
+def _grown(record: Record, first: int, last: int, earliest: int, widest: int | None) -> Choice:
     """Widen a window around these lags until the response ends well inside it."""
-    margin = max(2, 16 // record.inputs, (last - first) // 8)
-    first, last = max(earliest, first - margin), last + 2 * margin
+    margin = max(2, 16 // record.inputs)
+    first, last = max(earliest, first - margin), last + max(2 * margin, (last - first) // 2)
     if record.single_event:
         last = first + _room(record, first, widest)
     while True:
         room = _room(record, first, widest)
         window = Window(first, min(last - first, room))
-        choice = _trimmed(record, window, trim)
+        choice = _trimmed(record, window)
         lead_in, end = choice.window.delay - first, choice.window.delay + choice.window.taps
         open_before = choice.useful and first > earliest and lead_in < min(8, window.taps / 8)
         open_after = choice.useful and end - first > 0.75 * window.taps
@@ -164,18 +157,15 @@ def _lengths(taps: int, spread: int, longest: int) -> Array:
     return np.unique(np.clip(np.r_[even, :64, taps - longest : taps], 0, taps))
 
 
-def _trimmed(record: Record, window: Window, trim: bool) -> Choice:
+def _trimmed(record: Record, window: Window) -> Choice:
     """Cut useless taps from the end of a window, and then from its start."""
-    folds, inputs = Folds.even(record, window, record.rows(window)), record.inputs
+    folds, inputs = Folds(record, window, record.rows(window)), record.inputs
     lengths = _lengths(window.taps, 512, 0)
     place = folds.simplest(window.columns(inputs), inputs * lengths)
     if not (end := int(lengths[place])):
-        return Choice(Window(0 if trim else window.delay, 1), useful=False)
-    taps = end
-    if trim:
-        lengths = _lengths(end, 64, 512)
-        place = folds.simplest(np.arange(inputs * end)[::-1], inputs * lengths)
-        taps = int(lengths[place]) or end
+        return Choice(Window(0, 1), useful=False)
+    lengths = _lengths(end, 64, 512)
+    taps = int(lengths[folds.simplest(np.arange(inputs * end)[::-1], inputs * lengths)]) or end
     return Choice(Window(window.delay + end - taps, taps), useful=True)
 
 
@@ -183,7 +173,7 @@ def _errors(record: Record, windows: list[Window]) -> Array:
     """The unseen error of each window on the same rows, after that of the offset alone."""
     rows = record.rows(*windows)
     totals = [
-        Folds.even(record, window, rows)
+        Folds(record, window, rows)
         .errors(window.columns(record.inputs), np.array([0, window.size(record.inputs)]))
         .sum(axis=0)
         for window in windows
@@ -191,13 +181,19 @@ def _errors(record: Record, windows: list[Window]) -> Array:
     return np.r_[totals[0][0], [total[1] for total in totals]] / (rows[1] - rows[0])
 
 
-def _clearly_better(record: Record, leading: Choice, causal: Choice) -> bool:
-    power, ahead, behind = _errors(record, [leading.window, causal.window])
-    return bool(behind - ahead > 0.3 * min(behind, power - ahead) + 1e-10 * power)
+def _gain(record: Record, new: Choice, old: Choice) -> float:
+    """The fall in error, as a share of the old error or, if less, of all that is explained."""
+    power, after, before = _errors(record, [new.window, old.window])
+    return float((before - after) / (min(before, abs(power - after)) + 1e-10 * power))
 
 
-def _slid(record: Record, choice: Choice, taps: int | None) -> Choice:
-    """Place a given number of taps: at lag 0, unless a later start is better by half a decibel."""
+def _placed(record: Record, choice: Choice, taps: int | None, delay: int | None) -> Choice:
+    """Honour what was given. Taps start at lag 0, unless a later start gains half a decibel."""
+    if delay is not None:
+        end = choice.window.delay + choice.window.taps
+        room = _room(record, delay, None)
+        window = Window(delay, min(max(end - delay, 1), room))
+        return Choice(window, choice.useful, choice.truncated or end - delay > room)
     if not taps:
         return choice
     found = choice.window
@@ -236,7 +232,7 @@ def _with_feedback(
     inputs = record.inputs
     room = max(1, _room(record, delay, None) // 2)
     window = Window(delay, taps or min(MAX_ORDER + 8, room), order or min(MAX_ORDER, room))
-    folds = Folds.even(record, window, record.rows(window))
+    folds = Folds(record, window, record.rows(window))
     on_x, on_d = np.split(window.columns(inputs), [window.taps * inputs])
     if order is None:
         order = folds.simplest(np.r_[on_x, on_d], len(on_x) + np.arange(len(on_d) + 1))
