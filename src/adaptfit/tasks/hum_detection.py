@@ -9,13 +9,14 @@ from adaptfit.core.checks import Array
 from adaptfit.tasks.hum_weights import power
 
 # How far hum may lie from its nominal frequency. The nearest musical notes are 2% away.
-TOLERANCE = 0.017
+TOLERANCE = 0.0165
 # Hum lasts for this many cycles on end, or for most of a record. A note or a vowel does not.
 _LASTING = 250
 # A false alarm in noise is about as likely as exp(−this).
 _SURPRISE = 10.0
-# Long windows find faint, steady lines; short ones gather a line that wanders.
-_WINDOWS = (1024, 256, 64)
+# Long windows find faint, steady lines; short ones gather a line that wanders. Each has the
+# power of the weights to use: in full, they hide a loud line that is absent part of the time.
+_WINDOWS = ((1024, 1), (256, 1), (64, 0.5))
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,12 @@ class Lines:
 
 
 def find_lines(envelopes: Array, weights: Array) -> Lines:
-    # Unweighted, a rhythm that repeats exactly, as a paced heart does, would be a comb of lines.
-    weighted = (envelopes * weights)[..., 1:-2]
     evidence, offset = np.zeros((2, *envelopes.shape[:2]))
     threshold = _SURPRISE + math.log(evidence.size)
-    for length in {min(length, weighted.shape[-1]) for length in _WINDOWS}:
+    for window, exponent in _WINDOWS:
+        # Unweighted, a rhythm that repeats exactly, as a paced heart does, is a comb of lines.
+        weighted = (envelopes * weights**exponent)[..., 1:-2]
+        length = min(window, weighted.shape[-1])
         spectra, averages = _spectra(weighted, length)
         for index in range(envelopes.shape[1]):
             score, place = _peak(spectra[:, index], averages, index + 1)

@@ -54,22 +54,31 @@ def smooth_line(line: Array, weights: Array, fastest: float) -> tuple[Array, Arr
     parts, twice = np.stack([line.real, line.imag]), np.stack([weights, weights])
     jumps = np.zeros(len(line), bool)
     best, scores = smooth(parts, twice, jumps, fastest)
-    for _ in range(_MOST_JUMPS):
-        steepness = np.hypot(*np.diff(best)) * ~jumps[1:]
-        near = np.arange(-4, 6) + steepness.argmax()
-        near = near[(near > 4) & (near < len(line) - 6)]
-        if not len(near):
-            break
-        # The window spreads a jump over three frames. The middle one goes with the nearer side.
-        middle = near[abs(line[near + 1] - line[near - 1]).argmax()]
-        before, after = abs(np.diff(line[middle - 1 : middle + 2]))
-        more = jumps.copy()
-        more[middle + (after > before)] = True
-        trial, trial_scores = smooth(parts, twice, more, fastest)
-        if not trial_scores.sum() > scores.sum() + _JUMP_EVIDENCE:
-            break
-        jumps, best, scores = more, trial, trial_scores
+    # A jump shows where the smoothed line is steepest, unless the weights have blurred it, and as
+    # a change that lasts, unless louder sound has drowned it.
+    lasting = np.min(
+        [abs(np.roll(line, -lag) - np.roll(line, lag)) for lag in (1, 2, 4, 8)], axis=0
+    )
+    lasting[:9] = lasting[-10:] = 0
+    for by_slope in (False, True):
+        while jumps.sum() < _MOST_JUMPS:
+            clue = np.hypot(*np.gradient(best, axis=1)) if by_slope else lasting
+            known = np.convolve(jumps, np.ones(5), "same") > 0
+            more = jumps.copy()
+            more[_jump_near(line, int(np.where(known, 0, clue).argmax()))] = True
+            trial, trial_scores = smooth(parts, twice, more, fastest)
+            if not trial_scores.sum() > scores.sum() + _JUMP_EVIDENCE:
+                break
+            jumps, best, scores = more, trial, trial_scores
     return best[0] + 1j * best[1], jumps
+
+
+def _jump_near(line: Array, frame: int) -> int:
+    """The first frame after a jump. The window spreads one over three frames."""
+    near = np.clip(np.arange(frame - 4, frame + 5), 5, len(line) - 7)
+    middle = near[abs(line[near + 1] - line[near - 1]).argmax()]
+    before, after = abs(np.diff(line[middle - 1 : middle + 2]))
+    return middle + (after > before)
 
 
 def pooling(frames: int) -> int:

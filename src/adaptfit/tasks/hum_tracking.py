@@ -12,7 +12,7 @@ import numpy as np
 
 from adaptfit.core.checks import Array
 from adaptfit.tasks.hum_carrier import FOLDED_HARMONICS, Carrier
-from adaptfit.tasks.hum_detection import find_lines, lasts, stand_out
+from adaptfit.tasks.hum_detection import TOLERANCE, find_lines, lasts, stand_out
 from adaptfit.tasks.hum_smoothing import pool, pooling, smooth, smooth_line
 from adaptfit.tasks.hum_weights import jitter, noise_weights, power, usable_frames
 
@@ -42,6 +42,10 @@ class Track:
     harmonics: Array  # the orders that are beyond doubt
     channels: Array
 
+    def in_tune(self) -> bool:
+        mean = np.average(self.frequency, weights=self.power[1:])
+        return bool(abs(mean / self.nominal - 1) < TOLERANCE)
+
 
 def clean_stretch(
     signal: Array, rate: float, nominals: Sequence[float]
@@ -68,13 +72,14 @@ def clean_stretch(
             groups += [*group[strays, None], *([] if strays.all() else [group[~strays]])]
             continue
         hum.refine()
+        if not hum.certain.any() or not (track := hum.track(group)).in_tune():
+            continue
         if whole:
             cleaned = hum.cleaned
         else:
             cleaned = signal.copy() if cleaned is signal else cleaned
             cleaned[:, group] = hum.cleaned
-        if hum.certain.any():
-            tracks.append(hum.track(group))
+        tracks.append(track)
     return cleaned, tracks
 
 
