@@ -12,6 +12,10 @@ from adaptfit.core.checks import Array
 
 # A result's class name, and the "module:function" in this package that draws it.
 FIGURES: dict[str, str] = {
+    "Cancellation": "cancellation_figures:figure",
+    "Solution": "solution_figures:solution_figure",
+    "Perceptron": "training_figures:figure",
+    "FitResult": "fit_figures:figure",
     "HumRemoval": "hum_figures:figure",
 }
 
