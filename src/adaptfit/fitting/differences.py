@@ -31,7 +31,9 @@ class Differences:
             if not np.isfinite(change):
                 too_long, factor = step, 1e-3
             elif change <= size:
-                factor = 1e5
+                # Nothing moved; or both sides moved alike, as when a peak leaves the data.
+                overshot = self._length(bend) > 64 * size
+                too_long, factor = (step, 1e-3) if overshot else (too_long, 1e5)
             else:
                 # Rounding falls as 1/step and truncation grows as step². Balance the two.
                 rounding = max(size / change, _EPSILON)
@@ -45,7 +47,7 @@ class Differences:
             if following == step:
                 break
             step = following
-        return best
+        return best if least_error < np.inf or np.isfinite(change) else slope
 
     def _differences(
         self, params: Array, j: int, values: Array, step: float

@@ -1,0 +1,294 @@
+"""A user's formula or function, with its names sorted into columns and parameters."""
+
+import inspect
+import math
+import re
+import types
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adaptfit.core.checks import Array, as_numbers
+from adaptfit.core.names import match_names
+from adaptfit.models.formula import parse, split_equation
+from adaptfit.models.graph import Node, evaluate, symbol
+from adaptfit.models.tracing import Tracer, trace, tracers
+
+MAX_PARAMETERS = 1000
+_NUMBERED = re.compile(r"([^\W\d]+)(\d+)")
+
+
+class Model(NamedTuple):
+    """`expression` is None for a function that cannot be traced, and may be complex.
+
+    `layout` is how the variables came, and so how a function takes them: "bare" (one array),
+    "first" or "last" (stacked on that axis), "table" (one mapping) or "arguments" (one each).
+    """
+
+    label: str
+    names: tuple[str, ...]
+    variables: tuple[str, ...]
+    layout: str
+    expression: Node | None
+    function: Callable[..., Any] | None = None
+
+    def values(self, params: Sequence[Any], columns: Mapping[str, Any]) -> Any:
+        if self.expression is not None:
+            return evaluate(
+                [self.expression], {**dict(zip(self.names, params, strict=True)), **columns}
+            )[0]
+        return self.call(params, columns)
+
+    def call(self, params: Sequence[Any], columns: Mapping[str, Any]) -> Array:
+        if self.function is None:
+            raise ValueError("the fitted function was not saved; call it with result.params")
+        arrays = [columns[name] for name in self.variables]
+        if self.layout == "table":
+            arrays = [_Picker(columns.__getitem__)]
+        elif self.layout in ("first", "last"):
+            arrays = [np.stack(np.broadcast_arrays(*arrays), 0 if self.layout == "first" else -1)]
+        return as_numbers("what the model returns", self.function(*arrays, *params))
+
+    def read(self, x: Any) -> dict[str, Array]:
+        """The variables in new data, which comes as the fitted data did or by name."""
+        if (headers := headers_of(x)) is not None:
+            found = match_names(self.variables, headers)
+            if lacking := [name for name in self.variables if name not in found]:
+                raise ValueError(f"x has no column {lacking[0]!r}, which the model uses")
+            return {name: as_double(name, x[found[name]]) for name in self.variables}
+        if self.layout in ("first", "last"):
+            return _pick(self.variables, _unstack(x, self.layout))
+        if len(self.variables) > 1:
+            raise ValueError(f"x must be a mapping with the columns {', '.join(self.variables)}")
+        return {self.variables[0]: as_double("x", x)}
+
+
+class Bound(NamedTuple):
+    """A model, its columns, the starts in a function's signature, and a formula's left side."""
+
+    model: Model
+    columns: dict[str, Array]
+    defaults: Mapping[str, float] = types.MappingProxyType({})
+    left: str | None = None
+
+
+def as_double(name: str, values: Any) -> Array:
+    array = as_numbers(name, values)
+    return array if array.dtype.char in "dD" else array.astype(np.result_type(array, float))
+
+
+def headers_of(x: Any) -> Sequence[str] | None:
+    """The column names of a mapping, a data frame or a structured array."""
+    if isinstance(x, np.ndarray):
+        return x.dtype.names
+    if isinstance(x, Mapping):
+        return list(x)
+    return list(x.columns) if hasattr(x, "columns") else None
+
+
+def bind(
+    model: Any, x: Any, y_shape: tuple[int, ...] | None, start: Any, named: Collection[str]
+) -> Bound:
+    """`named` are known to be parameters. Without `y_shape`, only a tuple stacks variables."""
+    layout, table = _as_table(x, y_shape)
+    if isinstance(model, str):
+        bound = _bind_formula(model, layout, table, named)
+    elif callable(model):
+        bound = _bind_function(model, layout, table, start)
+    else:
+        raise ValueError(f"the model must be a formula or a function, not {type(model).__name__}")
+    if not bound.model.names:
+        raise ValueError("the model has no parameter to fit")
+    if len(bound.model.names) > MAX_PARAMETERS:
+        count = len(bound.model.names)
+        raise ValueError(f"the model has {count:,} parameters, and the limit is {MAX_PARAMETERS:,}")
+    return bound
+
+
+def _as_table(x: Any, y_shape: tuple[int, ...] | None) -> tuple[str, Any]:
+    if headers_of(x) is not None:
+        return "table", x
+    if isinstance(x, tuple) and x and np.ndim(x[0]):
+        return "first", _unstack(x, "first")
+    array = as_double("x", x)
+    if y_shape is None or array.ndim != len(y_shape) + 1:
+        return "bare", {"x": array}
+    layout = "first" if array.shape[1:] == y_shape else "last"
+    return layout, _unstack(array, layout)
+
+
+def _unstack(x: Any, layout: str) -> dict[str, Any]:
+    parts = x if layout == "first" else np.moveaxis(as_double("x", x), -1, 0)
+    return {f"x{index}": part for index, part in enumerate(parts, 1)}
+
+
+def _pick(names: Sequence[str], table: Any) -> dict[str, Array]:
+    if lacking := [name for name in names if name not in table]:
+        raise ValueError(f"x has {len(table)} variables, but the model uses {lacking[0]}")
+    return {name: as_double(name, table[name]) for name in names}
+
+
+def _bind_formula(text: str, layout: str, table: Any, named: Collection[str]) -> Bound:
+    left, right = split_equation(text) if "=" in text else (None, text)
+    formula = parse(right)
+    headers = headers_of(table) or ()
+    if layout == "table":
+        responses = parse(left).names if left else ()
+        wanted = [name for name in formula.names if name not in named]
+        found = match_names([*wanted, *responses], headers)
+        columns = {name: as_double(name, table[found[name]]) for name in wanted if name in found}
+    else:
+        if len(table) == 1 and "x" in formula.names:
+            layout, table = "bare", {"x": next(iter(table.values()))}
+        columns = {name: as_double(name, table[name]) for name in formula.names if name in table}
+    if not columns:
+        known = ", ".join(map(str, headers[:20])) + ", ..." * (len(headers) > 20)
+        advice = "a bare array is named x" if layout == "bare" else f"the columns are {known}"
+        raise ValueError(f"the formula uses no column; {advice}")
+    names = _in_order([name for name in formula.names if name not in columns])
+    return Bound(Model(text, names, tuple(columns), layout, formula.expression), columns, left=left)
+
+
+def _in_order(names: list[str]) -> tuple[str, ...]:
+    """As they appear, unless they are all one word with a number, like b1, b2, b10."""
+    if names and names[0][-1].isdigit():
+        parts = [_NUMBERED.fullmatch(name) for name in names]
+        if all(parts) and len(stems := {part[1] for part in parts if part}) == 1:
+            skip = len(stems.pop())
+            return tuple(sorted(names, key=lambda name: int(name[skip:])))
+    return tuple(names)
+
+
+def response(left: str, x: Any, y: Any) -> Array:
+    """The left side of a formula, from `y` if that is given and otherwise from the table."""
+    formula = parse(left)
+    found = match_names(formula.names, headers_of(x) or ())
+    others = [name for name in formula.names if name not in found]
+    if y is not None and len(formula.names) == 1:
+        found, others = {}, list(formula.names)
+    if not formula.names or len(others) > (y is not None):
+        raise ValueError(f"the left side, {left}, must be made of columns of the data")
+    values = {name: as_double(name, x[header]) for name, header in found.items()}
+    values |= {name: as_double("y", y) for name in others}
+    return np.asarray(evaluate([formula.expression], values)[0])
+
+
+class _Picker:
+    """Stands for a table, whose columns are taken by key or as attributes."""
+
+    def __init__(self, column: Callable[[str], Any]) -> None:
+        self._column = column
+
+    def __getitem__(self, name: str) -> Any:
+        return self._column(name)
+
+    __getattr__ = __getitem__
+
+
+class _LastAxis(list[Tracer]):
+    """Stands for variables stacked on the last axis, as in x[:, 0] or x.T."""
+
+    def __getitem__(self, key: Any) -> Any:
+        rows, place = key
+        if rows not in (slice(None), Ellipsis):
+            raise TypeError("single rows cannot be traced")
+        return super().__getitem__(place)
+
+    T = property(list.copy)
+
+
+def _bind_function(function: Any, layout: str, table: Any, start: Any) -> Bound:
+    arguments, defaults, open_ended = _signature(function)
+    taken, stand_ins = 1, list[Any]()
+    if layout != "table":
+        columns = _pick(list(table), table)
+    elif arguments and arguments[0] in (
+        found := match_names(arguments[:1], headers_of(table) or ())
+    ):
+        headers = headers_of(table) or ()
+        while taken < len(arguments) - 1 and arguments[taken] in headers:
+            found[arguments[taken]] = arguments[taken]
+            taken += 1
+        layout, columns = "arguments", {name: as_double(name, table[found[name]]) for name in found}
+    else:
+        columns = {}
+    names = _parameter_names(arguments[taken:], defaults, open_ended, start)
+    if layout == "table":
+
+        def column(name: str) -> Array:
+            return columns.setdefault(name, as_double(name, table[name]))
+
+        with np.errstate(all="ignore"):  # only to learn which columns it reads
+            function(_Picker(column), *np.ones(len(names)))
+    if clash := columns.keys() & set(names):
+        raise ValueError(f"{clash.pop()!r} names both a column and a parameter; rename one")
+    if not columns:
+        raise ValueError("the function uses no column")
+    stand_ins = tracers(columns)
+    if layout == "table":
+        stand_ins = [_Picker(lambda name: Tracer(symbol(name)))]
+    elif layout in ("first", "last"):
+        stand_ins = [np.array(stand_ins) if layout == "first" else _LastAxis(stand_ins)]
+    expression = trace(function, *stand_ins, *tracers(names))
+    label = getattr(function, "__name__", "function").strip("<>")
+    model = Model(label, names, tuple(columns), layout, expression, function)
+    return Bound(model, columns, {name: defaults[name] for name in names if name in defaults})
+
+
+def _signature(function: Any) -> tuple[Sequence[str], dict[str, Any], bool]:
+    """The positional arguments, their defaults, and whether there is a *args."""
+    if type(function) is types.FunctionType and not function.__dict__:  # inspect takes 10 µs
+        code = function.__code__
+        names = code.co_varnames[: code.co_argcount]
+        defaults = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
+        return names, defaults, bool(code.co_flags & inspect.CO_VARARGS)
+    listed = inspect.signature(function).parameters.values()
+    positional = [p for p in listed if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    defaults = {p.name: p.default for p in positional if p.default is not p.empty}
+    return [p.name for p in positional], defaults, any(p.kind == p.VAR_POSITIONAL for p in listed)
+
+
+def _parameter_names(
+    arguments: Sequence[str], defaults: Mapping[str, Any], open_ended: bool, start: Any
+) -> tuple[str, ...]:
+    """An argument is left at its default if that is no number, or a list of starts stops short."""
+    keyed = hasattr(start, "keys")
+    listed = math.inf if start is None or keyed else len(start) if np.iterable(start) else 1
+    names: list[str] = []
+    for name in arguments:
+        if name in defaults and (len(names) >= listed or not _is_start(name, defaults, start)):
+            return tuple(names)
+        names.append(name)
+    if open_ended and start is None:
+        raise ValueError("a function with *args needs start, to say how many parameters it has")
+    if open_ended and keyed:
+        names += [name for name in list(start.keys()) if name not in names]
+    elif open_ended:
+        names += [f"p{index}" for index in range(len(names), int(listed))]
+    return tuple(names)
+
+
+def _is_start(name: str, defaults: Mapping[str, Any], start: Any) -> bool:
+    number = isinstance(defaults[name], int | float) and not isinstance(defaults[name], bool)
+    return number or (hasattr(start, "keys") and name in start)
+
+
+def traces_truly(model: Model, params: Sequence[float], columns: Mapping[str, Array]) -> bool:
+    """Whether a function computes what its trace does. Each pair that agrees is tried once."""
+    key = (getattr(model.function, "__code__", None), model.expression)
+    if model.function is None or model.expression is None or key in _AGREED:
+        return True
+    with np.errstate(all="ignore"):
+        called, traced = model.call(params, columns), model.values(params, columns)
+        size = np.max(np.abs(called), where=np.isfinite(called), initial=0)
+        agree = np.size(called) in (1, np.size(traced)) or np.size(traced) == 1
+        agree = agree and np.allclose(np.ravel(called), np.ravel(traced), 0, 1e-6 * size, True)
+    if agree and size > 0 and key[0] is not None:
+        if len(_AGREED) > 1000:
+            _AGREED.clear()
+        _AGREED.add(key)
+    return bool(agree)
+
+
+_AGREED: set[tuple[Any, Node | None]] = set()
