@@ -40,6 +40,12 @@ def read_start(start: Any, names: Sequence[str]) -> Array:
     return x.astype(float)
 
 
+def default_start(box: Array) -> Array:
+    """The middle of each finite range, and otherwise the allowed value nearest to zero."""
+    closed = np.isfinite(box).all(axis=0)
+    return np.clip(np.where(closed, box / 2, 0.0).sum(axis=0), *box)
+
+
 def read_bounds(bounds: Any, names: Sequence[str], size: int | None = None) -> Array:
     """Lower and upper limits shaped (2, variables), infinite where there is none.
 

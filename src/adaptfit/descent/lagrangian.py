@@ -223,7 +223,9 @@ class ConstrainedDescent:
         # SQP's point meets the constraints to rounding, so it is kept if it is as good.
         gain = merit.value(state.x) - outcome.value
         slight = self.tolerance**2 * drop if self.land.vanished(state.value) else 0
-        if gain <= max(20 * land.noise, slight) and self._settled(merit, state):
+        near = (np.abs(x - state.x) <= self.tolerance * self.land.sizes(x)).all()
+        as_good = gain <= max(20 * land.noise, slight) or (near and state.value <= new.value)
+        if as_good and self._settled(merit, state):
             new = state
         elif not self._settled(merit, new):
             return new

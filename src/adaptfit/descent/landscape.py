@@ -37,6 +37,7 @@ class Landscape:
         self.bounded = bool(np.isfinite(box).any())
         self.noise = 0.0
         self.random = False
+        self._floor = 1e-4
         objective.box = box
         objective.widths = lengths * (6e-6 if objective.central else 1.5e-8)
 
@@ -57,7 +58,12 @@ class Landscape:
 
     def sizes(self, x: Array) -> Array:
         """What a move is measured against. The floor serves variables that tend to zero."""
-        return np.abs(x) + 1e-4 * self.lengths
+        return np.abs(x) + self._floor * self.lengths
+
+    def note_stall(self, value: float) -> None:
+        """Ask less of a singular minimum at zero, towards which rounding lets steps only creep."""
+        if self.vanished(value):
+            self._floor = min(30 * self._floor, 10.0)
 
     def vanished(self, value: float) -> bool:
         """Whether the objective has fallen to zero, where rounding sets no limit to progress."""

@@ -6,10 +6,11 @@ from adaptfit.core.checks import Array
 from adaptfit.descent.landscape import TOLERANCE, Landscape, Point
 from adaptfit.descent.monitor import Monitor, Stop
 from adaptfit.descent.objective import Objective
+from adaptfit.descent.plain_minimum import plain_minimum
 from adaptfit.descent.quasi_newton import bfgs
 from adaptfit.descent.scales import natural_lengths
 from adaptfit.descent.survey import measure_widths, take_survey
-from adaptfit.descent.verification import SUSPECT_GROWTH, Minimum, verify
+from adaptfit.descent.verification import SMOOTH_MINIMUM, SUSPECT_GROWTH, Minimum, verify
 
 # A method yields its steps from a point. It may use the inverse Hessian that comes with it.
 Method = Callable[[Landscape, Point, Array | None], Iterator[Point]]
@@ -43,12 +44,16 @@ def descend(
                 if monitor.iterations % 8 == 0:
                     land.require_finite_course(point.x)
             land.require_finite_course(point.x)
+            if plain := plain_minimum(land, point):
+                monitor.amend(*plain)
+                return Minimum(*plain, SMOOTH_MINIMUM, [])
             survey = take_survey(land, point)
             verdict = verify(land, survey)
             if isinstance(verdict, Minimum):
                 monitor.amend(verdict.x, verdict.value)
                 return verdict
             point = verdict
+            land.note_stall(point.value)
             monitor.record(point.x, point.value)
             guess = survey.inverse(land) if survey.sections and not survey.kinked else None
         raise Stop("stalled", "the steps keep stalling; af.search may get further")

@@ -9,7 +9,7 @@ import numpy as np
 from adaptfit.core.checks import Array, as_numbers, check_count, check_number
 from adaptfit.core.errors import ConvergenceError, Interrupted
 from adaptfit.core.progress import progress_bar
-from adaptfit.descent.box import given_names, natural_order, read_bounds, read_start
+from adaptfit.descent.box import default_start, given_names, natural_order, read_bounds, read_start
 from adaptfit.descent.constraints import Constraints, as_list, constraint_names
 from adaptfit.descent.lagrangian import ConstrainedDescent
 from adaptfit.descent.landscape import TOLERANCE
@@ -18,6 +18,7 @@ from adaptfit.descent.methods import configured, method_name
 from adaptfit.descent.monitor import Callback, Monitor, Stop
 from adaptfit.descent.objective import Objective, VectorFunction, as_objective
 from adaptfit.descent.optimality import kkt_report
+from adaptfit.descent.quasi_newton import bfgs
 from adaptfit.descent.solution import Solution
 from adaptfit.models.formula import parse
 
@@ -112,7 +113,7 @@ class Run:
         self.solver = ConstrainedDescent(objective, constraints, box, monitor, tolerance)
         self.land: Any = None
 
-    def solve(self, x: Array, steps: Method, trace: bool) -> Solution:
+    def solve(self, x: Array, steps: Method = bfgs, trace: bool = True) -> Solution:
         objective, monitor = self.objective, self.monitor
         monitor.x = x
         try:
@@ -189,8 +190,7 @@ def _read_problem(
         if objective.size is None and bounds is None:
             raise ValueError("give start, a first guess for each variable")
         box = read_bounds(bounds, objective.names, objective.size)
-        x = np.where(np.isfinite(box), box / 2, np.nan).sum(axis=0)
-        x = np.where(np.isnan(x), 0.0, x)
+        x = default_start(box)
     else:
         x = read_start(start, objective.names)
         if len(x) != (objective.size or len(x)):

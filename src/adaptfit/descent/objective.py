@@ -82,6 +82,11 @@ class Objective:
         value = self.value(x) if value is None else value
         return differences(self.value, x, value, self.widths, self.box, self.central)
 
+    def gradients(self, points: Array) -> Array:
+        """The exact gradient at each row, undefined or not."""
+        assert self.slopes
+        return self.sign * np.array([self.slopes(x) for x in points])
+
     def use_graph(self, graph: Graph) -> None:
         self.slopes = lambda x: graph.derivative.values(x)
         self.curvatures = lambda x: graph.derivative.derivative.values(x).reshape(len(x), -1)

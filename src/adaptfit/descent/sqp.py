@@ -98,7 +98,8 @@ def sqp(problem: Problem, state: State, guess: Array | None = None) -> Iterator[
         if (found := _search(problem, state, step, weights)) is None:
             break
         new, fall = found
-        idle += land.negligible(state, new.x - state.x, fall)
+        short = (np.abs(step.move) <= 0.1 * land.tolerance * land.sizes(state.x)).all()
+        idle += 2 if short else land.negligible(state, new.x - state.x, fall)
         change = new.gradient - state.gradient - step.multipliers @ (new.jacobian - state.jacobian)
         hessian = _updated(hessian, new.x - state.x, change, fresh)
         state, fresh = new, False

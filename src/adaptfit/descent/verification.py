@@ -16,6 +16,7 @@ from adaptfit.descent.survey import Survey, irregular
 
 # Past this growth, a doubtful point is more likely a runaway that rounding has halted.
 SUSPECT_GROWTH = 1e9
+SMOOTH_MINIMUM = "converged: the slope vanishes, and no direction leads to a better value"
 
 # A direction, and what was found ahead and behind.
 Line = tuple[Array, tuple[Probe, Probe]]
@@ -59,8 +60,7 @@ def verify(land: Landscape, survey: Survey) -> Point | Minimum:
     if not smooth:
         message = "converged at a kink: the slopes around this point leave no way to improve"
         return Minimum(point.x, point.value, message, notes, smooth)
-    message = "converged: the slope vanishes, and no direction leads to a better value"
-    return Minimum(*_finish(land, survey), message, notes)
+    return Minimum(*_finish(land, survey), SMOOTH_MINIMUM, notes)
 
 
 def _no_gain(land: Landscape, point: Point, step: Array, fall: float) -> bool:

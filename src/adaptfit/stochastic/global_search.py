@@ -1,5 +1,6 @@
 """`search`: the lowest point in a box, from cost values alone."""
 
+import functools
 import math
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -26,6 +27,8 @@ def search(
     f: Any,
     bounds: Any,
     *,
+    eq: Any = (),
+    ineq: Any = (),
     method: str = "hybrid",
     budget: int = 10_000,
     seed: Seed = 0,
@@ -45,6 +48,7 @@ def search(
     `f` is never called outside the box or more than `budget` times, and NaN is a failed trial.
     The search also ends at a value as good as `target`. `start` is the first point tried.
     A `vectorized` function gets points in rows. One seed gives one answer, with any `executor`.
+    `eq` and `ineq` are constraints as in `minimize`, which then finishes each candidate.
 
     `method` and its `settings`:
 
@@ -81,6 +85,20 @@ def search(
     vectorized = vectorized and not objective.exact
     caller = Caller(f if vectorized else objective.function, vectorized, executor)
     rng = generator(seed)
+    if eq or ineq:
+        from adaptfit.stochastic.constrained_search import search_constrained
+
+        def explore(penalised: Any, budget: int, start: Array) -> Solution:
+            shared = {"method": method, "seed": rng, "executor": executor} | settings
+            return search(penalised, box.T, budget=budget, start=start, **shared)
+
+        objective.budget = budget
+        if vectorized:
+            objective.function = functools.partial(_on_one_row, f)
+        first = None if start is None else _checked_start(read_start(start, names), box)
+        return search_constrained(
+            objective, (eq, ineq), box, first, monitor, explore, goal, rng, progress
+        )
     with progress_bar(progress, budget, "searching") as advance:
         trials = Trials(caller, box, monitor, budget, goal, advance, objective.slopes)
         drawn = None if vectorized else objective.function
@@ -136,14 +154,22 @@ def _check_settings(method: str, settings: dict[str, Any]) -> None:
             check_number(f"{name} (a fraction of the box)", settings[name])
 
 
+def _on_one_row(vectorized: Callable[[Array], Any], x: Array) -> Any:
+    return vectorized(x[None])
+
+
+def _checked_start(start: Array, box: Array) -> Array:
+    low, high = box
+    if start.shape != low.shape or (start < low).any() or (start > high).any():
+        raise ValueError(f"start must be a point of {len(low)} values within the bounds")
+    return start
+
+
 def _begin(trials: Trials, start: Array | None, rng: np.random.Generator) -> None:
-    low, high = trials.box
     if start is None:
         trials.cost(rng.random(trials.size))
-    elif start.shape != low.shape or (start < low).any() or (start > high).any():
-        raise ValueError(f"start must be a point of {len(low)} values within the bounds")
     else:
-        trials.costs_in_box(start[None], trials.in_cube(start)[None])
+        trials.costs_in_box(_checked_start(start, trials.box)[None], trials.in_cube(start)[None])
     trials.monitor.begin(trials.best_x, trials.best_value)
     if not trials.size:
         raise Stop("converged", "the bounds leave only one point")
