@@ -17,6 +17,7 @@ from .fitting.result import FitResult as FitResult
 from .fitting.single import fit as fit
 from .fitting.training import Perceptron as Perceptron
 from .io.archive import load as load
+from .io.tables import Table as Table
 from .io.tables import read_table as read_table
 from .models import bases as bases
 from .stochastic.genetic import evolve as evolve

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,12 @@ class _CacheFiles(caching.CompileResultCacheImpl):
 
 class _Cache(caching.FunctionCache):
     _impl_class = _CacheFiles
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        compiled = super().load_overload(sig, target_context)
+        if compiled is None:
+            logging.getLogger("adaptfit.compiler").info("compiling")
+        return compiled
 
     def save_overload(self, sig: Any, data: Any) -> None:
         from filelock import FileLock
@@ -62,3 +69,8 @@ def inlined(function: Callable[..., Any]) -> Any:
     return kernel(
         function, cache=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
     )
+
+
+def bare(function: Callable[..., Any]) -> Any:
+    """A part of a kernel that allocates nothing, and so need not count references to arrays."""
+    return kernel(function, cache=False, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)

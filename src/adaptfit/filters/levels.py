@@ -1,0 +1,94 @@
+"""The default regularisation, which follows the signals' levels and so has no units.
+
+A normalised rule divides by the regressor's energy. When x pauses and d does not, that turns noise
+into huge weights, which burst when x returns. So the divisor has a floor, for each output:
+
+    floor = min(10·noise·Σenergy/Σ(|d|² + |e|²), ¼·Σenergy²/Σenergy)
+
+The first term is the energy at which an update is mostly noise, given the gain from x to d. It
+falls with the error, so a signal that merely becomes quiet is followed at once. The second keeps
+the floor under the energy of the loud passages, where the rule stays the textbook one.
+
+Levels are updated after each cell of adapted samples, so a split into blocks changes nothing.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from adaptfit.core.checks import Array
+from adaptfit.core.compiler import inlined
+from adaptfit.core.vectors import LANES
+
+CELL = LANES
+_MEMORY = 1 - CELL / 2**20  # of the long sums: they outlast a pause of millions of samples
+
+_FIELDS = (
+    "cell_energy",  # sums over the open cell
+    "cell_error",
+    "cell_desired",
+    "sum_energy",  # long sums over cells
+    "sum_energy_squared",
+    "sum_power",
+    "recent_energy",
+    "noise",  # recent |e|²
+    "floor",
+    "cap",  # the floor's second term
+    "surprise",  # the floor that one error raises at once, over its |e|²
+    "peak",  # of |d|²
+    "spread",  # recent |e|, with impulses clipped
+)
+LEVEL = np.dtype([("count", "i8")] + [(name, "f8") for name in _FIELDS], align=True)
+
+
+def start_levels(outputs: int) -> Array:
+    return np.zeros(outputs, LEVEL)
+
+
+@inlined
+def floor_for(level: Any, error_power: float) -> float:
+    """The floor with this error counted in: a sudden voice cannot wait for the end of the cell."""
+    return max(level.floor, min(level.cap, level.surprise * error_power))
+
+
+@inlined
+def is_burst(error_power: float, peak: float, count: int) -> bool:
+    """Whether an error is twice the peak of d, which means that the weights are worse than none.
+
+    This happens when a recording opens with nothing but noise, before any level is known. The
+    peak of the first few samples says little, so they get more room.
+    """
+    return error_power > 4 * peak and error_power > (4 + 400 / (count + 1.0) ** 2) * peak
+
+
+@inlined
+def observe(level: Any, samples: int, energy: float, desired: float, error: float) -> None:
+    """Count in the sums of energy, |d|² and |e|² over samples that do not pass the cell's end."""
+    level.count += samples
+    level.cell_energy += energy
+    level.cell_desired += desired
+    level.cell_error += error
+    if level.count & (CELL - 1):
+        return
+    energy, error = level.cell_energy / CELL, level.cell_error / CELL
+    level.sum_energy = _MEMORY * level.sum_energy + energy
+    level.sum_energy_squared = _MEMORY * level.sum_energy_squared + energy * energy
+    level.sum_power = _MEMORY * level.sum_power + level.cell_desired / CELL + error
+    level.recent_energy += (energy - level.recent_energy) * max(1 / 16, CELL / level.count)
+    level.noise += (error - level.noise) / 4
+    level.cell_energy = level.cell_desired = level.cell_error = 0.0
+    if level.sum_energy > 0 and level.sum_power > 0:
+        ratio = 10 * level.sum_energy / level.sum_power
+        level.cap = level.sum_energy_squared / (4 * level.sum_energy)
+        level.floor = min(level.cap, ratio * level.noise)
+        level.surprise = ratio / CELL
+
+
+@inlined
+def typical_error(level: Any, size: float) -> float:
+    """Count in an error of this size, and return the running mean with impulses clipped."""
+    if level.spread == 0:
+        level.spread = size
+    elif size > 0:
+        level.spread += (min(size, 3 * level.spread) - level.spread) / 32
+    return level.spread
