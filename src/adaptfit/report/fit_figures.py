@@ -64,7 +64,7 @@ def _curve_figure(result: FitResult) -> Figure:
                 grid, take(low), take(high), color=fitted, alpha=alpha, lw=0, label=text, zorder=3
             )
     _frame_data(top, np.concatenate([take(result.y) for take in _parts(result.y).values()]))
-    top.set(title=_title(result), ylabel=_response(result))
+    top.set(title=title(result.model, result.converged), ylabel=response_label(result.model))
     top.legend(loc="best" if len(x) < 5000 else "upper right")
     top.tick_params(labelbottom=False)
     bottom.axhline(0, color="grey", linewidth=0.8)
@@ -109,13 +109,13 @@ def _agreement_figure(result: FitResult) -> Figure:
         for axes, (_, values) in zip(panels, columns, strict=False):
             draw_points(axes, abs(values) if np.iscomplexobj(values) else values, take(residuals))
     first.axline((result.y[0].real,) * 2, slope=1, color="grey", linewidth=0.8)
-    first.set(xlabel="fit", ylabel=_response(result))
+    first.set(xlabel="fit", ylabel=response_label(result.model))
     if np.iscomplexobj(result.y):
         first.legend(loc="upper left")
     for axes, (name, values) in zip(panels, columns, strict=False):
         axes.axhline(0, color="grey", linewidth=0.8)
         axes.set(xlabel=plain(f"|{name}|" if np.iscomplexobj(values) else name), ylabel=label)
-    page.suptitle(_title(result))
+    page.suptitle(title(result.model, result.converged))
     return page
 
 
@@ -132,10 +132,10 @@ def _residuals(result: FitResult) -> tuple[Array, str]:
     return result.residuals, "residual"
 
 
-def _response(result: FitResult) -> str:
-    return plain(split_equation(result.model)[0] or "y")
+def response_label(model: str) -> str:
+    return plain(split_equation(model)[0] or "y")
 
 
-def _title(result: FitResult) -> str:
-    model = result.model if len(result.model) < 90 else result.model[:87] + "..."
-    return plain(model) + ("" if result.converged else "  (not converged)")
+def title(model: str, converged: bool = True) -> str:
+    text = model if len(model) < 90 else model[:87] + "..."
+    return plain(text) + ("" if converged else "  (not converged)")

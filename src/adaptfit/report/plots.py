@@ -12,11 +12,22 @@ from adaptfit.core.checks import Array
 
 # A result's class name, and the "module:function" in this package that draws it.
 FIGURES: dict[str, str] = {
+    "Advice": "comparison_figures:advice_figure",
+    "Comparison": "comparison_figures:figure",
+    "ConstrainedOptimum": "surface_figures:constrained_figure",
+    "Ensemble": "surface_figures:ensemble_figure",
+    "ErrorSurface": "surface_figures:figure",
+    "Identification": "identification_figures:figure",
+    "Modes": "surface_figures:modes_figure",
+    "Prediction": "surface_figures:prediction_figure",
+    "Application": "application_figures:figure",
     "Cancellation": "cancellation_figures:figure",
-    "Solution": "solution_figures:solution_figure",
-    "Perceptron": "training_figures:figure",
     "FitResult": "fit_figures:figure",
+    "ManyFits": "many_figures:figure",
+    "GroupFits": "many_figures:group_figure",
     "HumRemoval": "hum_figures:figure",
+    "Perceptron": "training_figures:figure",
+    "Solution": "solution_figures:solution_figure",
 }
 
 # A figure is about this many pixels wide, so finer detail would only cost time.

@@ -1,0 +1,42 @@
+"""Stacks of curves in .npy files, and the files that hold a result for each curve."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from adaptfit.core.checks import Array
+from adaptfit.io.atomic import replacing
+from adaptfit.io.table_writing import check_table_name, save_array, write_table
+
+
+def map_array(path: Path) -> Array:
+    """The array in a .npy file, left on disk."""
+    try:
+        # Mapping refuses pickles, and a header that promises more than the file holds.
+        return np.lib.format.open_memmap(path, "r")
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"{path} is truncated or not a plain .npy array: {error}") from None
+
+
+def check_maps_name(path: Path) -> None:
+    if path.suffix.lower() != ".npz":
+        check_table_name(path)
+
+
+def write_maps(path: Path, maps: Mapping[str, Array]) -> None:
+    """Arrays of one shape: by name in .npz, as fields in .npy, or else a row for each place."""
+    suffix = path.suffix.lower()
+    if suffix not in (".npz", ".npy"):
+        write_table(path, {name: values.ravel() for name, values in maps.items()})
+        return
+    with replacing(path) as partial:
+        if suffix == ".npy":
+            save_array(
+                partial,
+                np.rec.fromarrays(list(maps.values()), [(n, a.dtype) for n, a in maps.items()]),
+            )
+        else:
+            with partial.open("wb") as file:
+                taken = ("file", "allow_pickle")  # by savez's own arguments
+                np.savez(file, **{name + "_" * (name in taken): maps[name] for name in maps})
