@@ -192,7 +192,7 @@ class TestWhatGoesWrongElsewhere:
             ).params
         ) == pytest.approx([2, 3])
 
-    @pytest.mark.parametrize("centre", [12, 30, 500])
+    @pytest.mark.parametrize("centre", [7, 12, 30, 500])
     def test_a_peak_started_without_slope(self, traced, centre):
         y = 4 * np.exp(-((X - 3) ** 2) / 0.5) + 1 + NOISE
         result = self.fit(
@@ -251,6 +251,18 @@ def test_ways_to_pass_several_variables():
 def test_a_trace_that_differs_from_the_function_is_not_used():
     result = af.fit(lambda x, a: a * (x - np.sum(np.asarray(x)) / 40), X, 2 * (X - 4), [1])
     assert result.params["a"] == pytest.approx(2)
+
+
+def test_a_start_on_the_lesser_of_two_peaks_is_respected():
+    y = 5 * np.exp(-((X - 2) ** 2) / 0.3) + np.exp(-((X - 6) ** 2) / 0.3) + NOISE
+    result = af.fit("a*exp(-(x - m)^2/w)", X, y, {"a": 1, "m": 6.1, "w": 0.3})
+    assert result.params["m"] == pytest.approx(6, abs=0.05)
+
+
+def test_the_place_of_a_jump():
+    result = af.fit("where(x < t, a, b)", X, (X > 5) + NOISE, {"t": 2, "a": 0, "b": 1})
+    assert X[X < 5].max() < result.params["t"] <= X[X > 5].min()
+    assert result.undetermined == ["t"]
 
 
 def test_poisson_counts():

@@ -58,7 +58,8 @@ class Model(NamedTuple):
                 raise ValueError(f"x has no column {lacking[0]!r}, which the model uses")
             return {name: as_double(name, x[found[name]]) for name in self.variables}
         if self.layout in ("first", "last"):
-            return _pick(self.variables, _unstack(x, self.layout))
+            parts = _pick(self.variables, _unstack(x, self.layout))
+            return {name: as_double(name, part) for name, part in parts.items()}
         if len(self.variables) > 1:
             raise ValueError(f"x must be a mapping with the columns {', '.join(self.variables)}")
         return {self.variables[0]: as_double("x", x)}
@@ -76,6 +77,11 @@ class Bound(NamedTuple):
 def as_double(name: str, values: Any) -> Array:
     array = as_numbers(name, values)
     return array if array.dtype.char in "dD" else array.astype(np.result_type(array, float))
+
+
+def _as_array(values: Any) -> Any:
+    """Not yet converted, as the variables of many fits may be too large for that."""
+    return values if hasattr(values, "vindex") else np.asanyarray(values)
 
 
 def headers_of(x: Any) -> Sequence[str] | None:
@@ -111,7 +117,7 @@ def _as_table(x: Any, y_shape: tuple[int, ...] | None) -> tuple[str, Any]:
         return "table", x
     if isinstance(x, tuple) and x and np.ndim(x[0]):
         return "first", _unstack(x, "first")
-    array = as_double("x", x)
+    array = _as_array(x)
     if y_shape is None or array.ndim != len(y_shape) + 1:
         return "bare", {"x": array}
     layout = "first" if array.shape[1:] == y_shape else "last"
@@ -126,7 +132,7 @@ def _unstack(x: Any, layout: str) -> dict[str, Any]:
 def _pick(names: Sequence[str], table: Any) -> dict[str, Array]:
     if lacking := [name for name in names if name not in table]:
         raise ValueError(f"x has {len(table)} variables, but the model uses {lacking[0]}")
-    return {name: as_double(name, table[name]) for name in names}
+    return {name: _as_array(table[name]) for name in names}
 
 
 def _bind_formula(text: str, layout: str, table: Any, named: Collection[str]) -> Bound:
@@ -137,11 +143,11 @@ def _bind_formula(text: str, layout: str, table: Any, named: Collection[str]) ->
         responses = parse(left).names if left else ()
         wanted = [name for name in formula.names if name not in named]
         found = match_names([*wanted, *responses], headers)
-        columns = {name: as_double(name, table[found[name]]) for name in wanted if name in found}
+        columns = {name: _as_array(table[found[name]]) for name in wanted if name in found}
     else:
         if len(table) == 1 and "x" in formula.names:
             layout, table = "bare", {"x": next(iter(table.values()))}
-        columns = {name: as_double(name, table[name]) for name in formula.names if name in table}
+        columns = {name: _as_array(table[name]) for name in formula.names if name in table}
     if not columns:
         known = ", ".join(map(str, headers[:20])) + ", ..." * (len(headers) > 20)
         advice = "a bare array is named x" if layout == "bare" else f"the columns are {known}"
@@ -210,7 +216,7 @@ def _bind_function(function: Any, layout: str, table: Any, start: Any) -> Bound:
         while taken < len(arguments) - 1 and arguments[taken] in headers:
             found[arguments[taken]] = arguments[taken]
             taken += 1
-        layout, columns = "arguments", {name: as_double(name, table[found[name]]) for name in found}
+        layout, columns = "arguments", {name: _as_array(table[found[name]]) for name in found}
     else:
         columns = {}
     names = _parameter_names(arguments[taken:], defaults, open_ended, start)

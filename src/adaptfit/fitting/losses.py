@@ -28,12 +28,12 @@ def weigh(s: State, settings: Any, rows: Any, count: int, y: Any, weights: Any) 
     """Turn a block's slopes and values into weighted slopes and residuals, and add up its cost.
 
     A point is left out where its weight is 0 or y is NaN. Data that no model could fit, such as
-    a negative count, leaves SUM_DATA without a finite value.
+    a negative count or weight, leaves SUM_DATA without a finite value.
     """
     n, loss = s.n, settings[LOSS]
     cost = squares = data = points = zero_like(rows)
     for i in range(count):
-        used = (weights[i] != 0.0) & (y[i] == y[i])
+        used = (weights[i] < 0.0) | ((weights[i] != 0.0) & (y[i] == y[i]))
         weight, value = weights[i], rows[n * count + i]
         residual = weight * (y[i] - value)
         size = where(weight > 0.0, (weight * y[i]) * (weight * y[i]), nan)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from adaptfit.core.checks import Array, check_choice, check_number
+from adaptfit.core.checks import Array, check_choice, check_count, check_number
 from adaptfit.fitting.robust import TUNING
-from adaptfit.fitting.workspace import LOSSES
+from adaptfit.fitting.workspace import LOSSES, METHODS
 
 
 def named_parameters(*arguments: Any) -> set[str]:
@@ -97,3 +97,14 @@ def read_loss(loss: str, scale: Any, sigma: Any, absolute: bool) -> tuple[str, f
     if loss not in TUNING:
         raise ValueError(f"loss_scale belongs to a robust loss: {', '.join(TUNING)}")
     return loss, check_number("loss_scale", scale)
+
+
+def read_solver(
+    method: str, max_iterations: Any, tolerance: Any, usual_iterations: int, usual_tolerance: float
+) -> dict[str, Any]:
+    if max_iterations is not None:
+        usual_iterations = check_count("max_iterations", max_iterations, 0)
+    if tolerance is not None:
+        usual_tolerance = check_number("tolerance", tolerance, 0, 1, "[)")
+    method = check_choice("method", "more" if method == "moré" else method, METHODS)
+    return {"method": method, "max_iterations": usual_iterations, "tolerance": usual_tolerance}

@@ -32,7 +32,9 @@ def read_rows(
     """`counts` asks for Poisson data, and `label` is what messages call y."""
     if y.ndim == 0:
         raise ValueError("y must be an array with a value for each point")
-    arrays = [(name, _shaped(name, column, y.shape)) for name, column in columns.items()]
+    arrays = [
+        (name, _shaped(name, as_double(name, column), y.shape)) for name, column in columns.items()
+    ]
     arrays.append((label, y))
     if sigma is not None:
         arrays.append(("sigma", _shaped("sigma", as_double("sigma", sigma), y.shape)))

@@ -22,7 +22,8 @@ class FitResult(Result):
     `rss` is Σ((y − model)/sigma)², and `cost` what was minimised: it adds the ridge penalty, and
     is the deviance for Poisson counts. A complex value counts as two `points`. `columns`, `y` and
     `sigma` hold the rows that were fitted. With `history=True`, `history` and `path` hold the cost
-    and the parameters at the start and after each step.
+    and the parameters at the start and after each step. A fit with `eq` or `ineq` has
+    `multipliers`, `active` and `kkt_residual` for its cost, as a `Solution` does.
     """
 
     model: str
@@ -63,6 +64,9 @@ class FitResult(Result):
     restarted: bool = False
     alternatives: list[dict[str, float]] = field(default_factory=list)
     ambiguities: list[str] = field(default_factory=list)
+    multipliers: dict[str, Array] = field(default_factory=dict)
+    active: list[str] = field(default_factory=list)
+    kkt_residual: float | None = None
     history: Array | None = field(default=None, repr=False)
     path: Array | None = field(default=None, repr=False)
 
@@ -90,6 +94,8 @@ class FitResult(Result):
         parameters were refitted. That follows a curved model, and is infinite where it must be.
         """
         reach = self._quantile(level)
+        if profile and self.multipliers:
+            raise ValueError("profile intervals take no account of eq and ineq; leave profile off")
         if profile:
             ends = intervals.profile(
                 self._problem(), self._vector(), self.stderr, self._root, self._dispersion, reach
@@ -197,6 +203,10 @@ class FitResult(Result):
         ]
         if self.loss_scale is not None:
             facts.append(("loss", f"{self.loss}, with scale {self.loss_scale:.3g}"))
+        if self.multipliers:
+            facts.append(("active constraints", "; ".join(self.active) or "none"))
+        if self.kkt_residual is not None:
+            facts.append(("KKT residual", f"{self.kkt_residual:.2g}"))
         outcome = "converged" if self.converged else "NOT CONVERGED"
         steps = f"{self.iterations:,} iteration{'s' * (self.iterations != 1)}"
         return [*facts, (outcome, f"{self.message} ({steps})")]

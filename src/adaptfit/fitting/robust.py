@@ -3,6 +3,8 @@
 Residuals are weighted, with points on the last axis and NaN where one is missing.
 """
 
+from typing import Any
+
 import numpy as np
 
 from adaptfit.core.checks import Array
@@ -13,6 +15,7 @@ from adaptfit.fitting.workspace import LOSSES
 TUNING = {"huber": 1.345, "soft_l1": 1.287, "cauchy": 2.385, "tukey": 4.685}
 SCALE_ROUNDS = 60
 SCALE_TOLERANCE = 1e-4
+ROUND_OPTIONS: dict[str, Any] = {"method": "more", "max_iterations": 200, "tolerance": 1e-4}
 
 
 def spread(residuals: Array, parameters: Array | int, y: Array) -> Array:

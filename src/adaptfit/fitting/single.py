@@ -1,5 +1,6 @@
 """`fit`: one model, one set of measurements."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adaptfit.core.checks import Array, check_choice, check_count, check_number
+from adaptfit.core.checks import Array, check_choice
 from adaptfit.core.errors import ConvergenceError, Interrupted
 from adaptfit.fitting import recovery
 from adaptfit.fitting.binding import Bound, as_double, bind, response, traces_truly
@@ -18,6 +19,7 @@ from adaptfit.fitting.options import (
     read_loss,
     read_parameters,
     read_ridge,
+    read_solver,
 )
 from adaptfit.fitting.posing import Rows, input_index, pose, read_rows
 from adaptfit.fitting.problem import Problem
@@ -26,7 +28,7 @@ from adaptfit.fitting.result import FitResult
 from adaptfit.fitting.robust import TUNING
 from adaptfit.fitting.solving import MAX_ITERATIONS, TOLERANCE, Outcome, solve, with_loss_scale
 from adaptfit.fitting.starts import find_starts
-from adaptfit.fitting.workspace import METHODS, Status
+from adaptfit.fitting.workspace import Status
 
 
 def fit(
@@ -37,6 +39,8 @@ def fit(
     *,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     fixed: Mapping[str, float] | Sequence[str] | None = None,
+    eq: Any = (),
+    ineq: Any = (),
     sigma: ArrayLike | None = None,
     absolute_sigma: bool = False,
     loss: str = "squares",
@@ -57,6 +61,8 @@ def fit(
 
     start: by name or in order. Values that are left out are searched for.
     bounds, fixed: {name: (low, high)} with None for no limit, and {name: value}.
+    eq, ineq: conditions such as "a + b = 1" and "tau1 <= tau2", or functions of the parameters
+        that must be zero, and not negative.
     sigma: each point's standard deviation. Only its ratios count, and the errors are scaled to
         the scatter of the residuals, unless `absolute_sigma` is true.
     loss: "squares", "poisson", or the robust "huber", "soft_l1", "cauchy" and "tukey", which
@@ -70,15 +76,7 @@ def fit(
     """
     loss, loss_scale = read_loss(loss, loss_scale, sigma, absolute_sigma)
     skip = check_choice("missing", missing, ("refuse", "skip")) == "skip"
-    options: dict[str, Any] = {
-        "method": check_choice("method", "more" if method == "moré" else method, METHODS),
-        "max_iterations": MAX_ITERATIONS
-        if max_iterations is None
-        else check_count("max_iterations", max_iterations, 0),
-        "tolerance": TOLERANCE
-        if tolerance is None
-        else check_number("tolerance", tolerance, 0, 1, "[)"),
-    }
+    options = read_solver(method, max_iterations, tolerance, MAX_ITERATIONS, TOLERANCE)
     if y is not None:
         y = as_double("y", y)
     bound = bind(
@@ -98,10 +96,13 @@ def fit(
         "absolute": bool(absolute_sigma),
     }
     settings["ridge"] = read_ridge(bound.model.names, ridge)
-    run = _Run(bound.model.names, options, callback, history, max_iterations is not None)
+    constrained = bool(eq or ineq)
+    watchers = (None, False) if constrained else (callback, history)
+    run = _Run(bound.model.names, options, *watchers, max_iterations is not None)
     user_model = bound.model
     problem = pose(user_model, rows, **settings)
-    _require_enough_points(problem)
+    if not (eq and len(rows.y)):
+        _require_enough_points(problem)
     try:
         problem, outcome = run.best(problem, first)
         if not traces_truly(user_model, outcome.params, rows.columns):
@@ -112,10 +113,16 @@ def fit(
         raise Interrupted(reached and describe(user_model, rows, problem, reached)) from None
     if outcome.status in (Status.UNDEFINED, Status.BAD_DATA):
         raise _undefined(problem, rows, outcome)
-    result = describe(
-        user_model, rows, problem, outcome, dropped=y.size - len(rows.y), **run.fields
-    )
-    if strict and not result.converged and outcome.status != Status.STOPPED:
+    fields = {"dropped": y.size - len(rows.y)}
+    if constrained:
+        from adaptfit.fitting.constrained import ConstrainedFit
+
+        finish = functools.partial(describe, user_model, rows, problem, **fields)
+        descent = ConstrainedFit(problem, finish, options["max_iterations"], callback, history)
+        result = descent.run(eq, ineq, first, outcome.params, run.fields.get("alternatives", ()))
+    else:
+        result = describe(user_model, rows, problem, outcome, **fields, **run.fields)
+    if strict and not result.converged and result.status != "stopped":
         raise ConvergenceError(f"the fit did not converge: {result.message}", result)
     return result
 
@@ -181,7 +188,7 @@ class _Run:
                 if other.loss_scale != scaled.loss_scale:  # costs compare under one scale only
                     outcome = solve(other, outcome.params, **self.options)
                     scaled = other
-                if recovery.improves(found, outcome):
+                if recovery.improves(scaled, found, outcome):
                     outcome, self.fields = found, fields | {"restarted": True}
         return scaled, recovery.excuse_flatness(scaled, outcome)
 

@@ -41,6 +41,7 @@ TOLERANCE = 1e-10
 Callback = Callable[[Array, float], object]
 
 _WORK_PER_CALL = 3_000_000  # a tenth of a second or less, so that Ctrl-C is heard
+_RANK = 1e-12  # a column of exact slopes that others span this closely adds nothing
 _NO_CONSTANTS = np.zeros(0)
 
 
@@ -76,12 +77,22 @@ class Outcome(NamedTuple):
 
 def settings_of(problem: Problem, method: str, tolerance: float, max_iterations: float) -> Array:
     differenced = isinstance(problem.model, SuppliedModel) and problem.model.jacobian is None
-    rank = 1e-12
-    if differenced:
-        rank, tolerance = 3e-9, max(tolerance, 1e-8)
-    absolute = problem.absolute or problem.loss == "poisson"
-    choices = METHODS.index(method), LOSSES.index(problem.loss)
-    return np.array([*choices, tolerance, rank, max_iterations, absolute], float)
+    rank, tolerance = (3e-9, max(tolerance, 1e-8)) if differenced else (_RANK, tolerance)
+    return pack_settings(problem.loss, problem.absolute, method, tolerance, max_iterations, rank)
+
+
+def pack_settings(
+    loss: str,
+    absolute: bool,
+    method: str,
+    tolerance: float,
+    max_iterations: float,
+    rank: float = _RANK,
+) -> Array:
+    choices = METHODS.index(method), LOSSES.index(loss)
+    return np.array(
+        [*choices, tolerance, rank, max_iterations, absolute or loss == "poisson"], float
+    )
 
 
 def solve(
@@ -169,7 +180,7 @@ def with_loss_scale(problem: Problem, start: Array) -> tuple[Problem, Array]:
         if not abs(spread - last) > robust.SCALE_TOLERANCE * spread:
             break
         huber = replace(problem, loss="huber", loss_scale=robust.TUNING["huber"] * spread)
-        params, last = solve(huber, params, 200, 1e-4).params, spread
+        params, last = solve(huber, params, **robust.ROUND_OPTIONS).params, spread
     return replace(problem, loss_scale=robust.TUNING[problem.loss] * spread), params
 
 
@@ -180,9 +191,10 @@ def linearise(problem: Problem, params: Array) -> tuple[Array, Array, float]:
     return triangle[:, :-1], triangle[:, -1], outcome.cost
 
 
-def solve_batch(code: RowCode, batch: Batch, settings: Array, fits: int) -> tuple[Array, Array]:
+def solve_batch(code: RowCode, batch: Batch, settings: Array) -> tuple[Array, Array]:
     """The `values` and `counts` that `many_kernel.store_fit` describes, with a column a fit."""
     n, (_, variables, points) = batch.start.shape[1], batch.columns.shape
+    fits = len(batch.y)
     values, counts = np.empty((2 * n + 2, fits)), np.empty((COUNTS, fits), np.int32)
     room = n + len(code.constants) + many_kernel.BLOCK * (n + 1) + (variables + 2) * points
     many_kernel.run(

@@ -104,7 +104,7 @@ def _choose(problem: Problem, search: Search, given: Array, guided: Array | None
         asked = _polish(problem, search, symmetries.usual_form(guided))
         if asked.converged and asked.cost <= best.cost + 1e-4 * noise:
             best = asked
-        elif asked.converged and _fits_another_feature(problem, asked, best, noise):
+        elif asked.converged and fits_another_feature(problem, asked, best, noise):
             values = ", ".join(map("{} = {:.6g}".format, problem.names, best.params))
             notes.append(f"Away from the given start, the data fit better with {values}.")
             best, equals = asked, []
@@ -157,7 +157,7 @@ def _slide_thresholds(problem: Problem, search: Search, outcome: Outcome) -> Out
     return outcome
 
 
-def _fits_another_feature(problem: Problem, asked: Outcome, best: Outcome, noise: float) -> bool:
+def fits_another_feature(problem: Problem, asked: Outcome, best: Outcome, noise: float) -> bool:
     """Whether a start picks out what the best fit leaves unexplained, like the lesser of two peaks.
 
     Otherwise it is just a poor start, and the best fit is what the user wants.

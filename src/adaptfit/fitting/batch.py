@@ -1,0 +1,219 @@
+"""`fit_many`: one model, fitted to every curve of a stack."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from adaptfit.core.checks import Array, check_choice
+from adaptfit.core.errors import Interrupted
+from adaptfit.core.progress import progress_bar
+from adaptfit.fitting import batch_starts
+from adaptfit.fitting.batch_chunk import Chunk, Plan, Table
+from adaptfit.fitting.batch_passes import Passes
+from adaptfit.fitting.batch_result import ManyFits
+from adaptfit.fitting.batch_stack import Stack, is_dask
+from adaptfit.fitting.binding import Bound, Model, bind, traces_truly
+from adaptfit.fitting.many_kernel import COUNTS
+from adaptfit.fitting.options import (
+    check_bounds,
+    named_parameters,
+    read_loss,
+    read_parameters,
+    read_ridge,
+    read_solver,
+)
+from adaptfit.fitting.reporting import steps_of
+from adaptfit.fitting.workspace import ITERATIONS, POINTS, Status
+from adaptfit.models.formula import parse
+
+_TOLERANCE = 3e-4
+_FIRST_ITERATIONS = 200
+_UNTRACEABLE = (
+    "fit_many needs a formula, or a function made of NumPy's elementwise operations, with "
+    "np.where in place of if; for any other function, loop over fit"
+)
+
+
+def fit_many(
+    model: str | Callable[..., Any],
+    x: Any,
+    Y: Any,
+    start: Mapping[str, Any] | Sequence[Any] | None = None,
+    *,
+    bounds: Mapping[str, tuple[Any, Any]] | None = None,
+    fixed: Mapping[str, Any] | Sequence[str] | None = None,
+    sigma: Any = None,
+    absolute_sigma: bool = False,
+    loss: str = "squares",
+    loss_scale: float | None = None,
+    ridge: float | Mapping[str, float] | None = None,
+    mask: Any = None,
+    missing: str = "skip",
+    method: str = "more",
+    max_iterations: int | None = None,
+    tolerance: float | None = None,
+    threads: int | None = None,
+    device: str = "cpu",
+    executor: Executor | None = None,
+    progress: bool = False,
+) -> ManyFits:
+    """Fit a formula or a traceable function to each curve of `Y`, shaped (..., points).
+
+    The keywords of `fit` mean the same here. `x` and `sigma` broadcast against `Y`, and each
+    start, bound and fixed value against `Y.shape[:-1]`. `Y` may be memory-mapped, a Dask array,
+    or with `device="cuda"` an array on the GPU. A curve that fails spoils no other.
+
+    mask: true for the curves to fit or, with all the axes of `Y`, for the points to use.
+    missing: "skip" points that are NaN, or "refuse" their curves as bad data.
+    tolerance: the distance to the optimum, in standard errors, that counts as there (3e-4).
+    """
+    loss, loss_scale = read_loss(loss, loss_scale, sigma, absolute_sigma)
+    device = check_choice("device", device, ("cpu", "cuda"))
+    stack = _stack_of(Y, device, executor)
+    bound = bind(model, x, None, start, named_parameters(start, bounds, fixed))
+    _require_suitable(bound)
+    names = bound.model.names
+    had_starts = _add_parameters(stack, bound, start, bounds, fixed)
+    _add_points(stack, bound, sigma, mask)
+    plan = Plan(
+        bound.model._replace(function=None),
+        loss,
+        loss_scale,
+        read_ridge(names, ridge),
+        bool(absolute_sigma),
+        check_choice("missing", missing, ("refuse", "skip")) == "skip",
+        device=device,
+        **read_solver(method, max_iterations, tolerance, _FIRST_ITERATIONS, _TOLERANCE),
+    )
+    passes = Passes(plan, stack, threads, executor)
+    counts = np.zeros((COUNTS, stack.fits), np.int32)
+    table = Table(np.empty((2 * len(names) + 2, stack.fits)), counts)
+    table.status[:] = Status.STOPPED
+    try:
+        if stack.fits:
+            with progress_bar(progress, stack.fits, "fitting") as advance:
+                attempt = (
+                    Chunk.fit
+                    if had_starts
+                    else batch_starts.first_attempt(passes, _selected(stack))
+                )
+                passes.over_all(attempt, table, advance)
+            _require_true_trace(bound.model, stack, table)
+            if plan.method != "gauss-newton":
+                batch_starts.retry(passes, table, had_starts, max_iterations is not None)
+    except KeyboardInterrupt:
+        raise Interrupted(_result(plan, stack, table)) from None
+    return _result(plan, stack, table)
+
+
+def _stack_of(Y: Any, device: str, executor: Executor | None) -> Stack:
+    shape = None
+    if device == "cuda":
+        from adaptfit.fitting import cuda_driver
+
+        cuda_driver.require_gpu()
+        if cuda_driver.is_device_array(Y):
+            if executor is not None:
+                raise ValueError("an array on the GPU cannot go to an executor; leave one out")
+            shape, Y = tuple(Y.shape), cuda_driver.as_rows(Y)
+    elif hasattr(Y, "__cuda_array_interface__"):
+        raise ValueError('Y is on a GPU; pass device="cuda"')
+    if shape is None:
+        try:
+            Y = Y if is_dask(Y) or np.ma.isMaskedArray(Y) else np.asarray(Y)
+        except ValueError:
+            raise ValueError("the curves of Y differ in length; pad them with NaN") from None
+        shape = Y.shape
+    if not shape or not shape[-1] or Y.dtype.kind not in "biufcO":
+        raise ValueError(f"Y must hold numbers shaped (..., points), not {Y.dtype} shaped {shape}")
+    if is_dask(Y):
+        if np.isnan(shape).any():
+            raise ValueError("the size of Y is unknown; call Y.compute_chunk_sizes() first")
+        Y = Y.rechunk({Y.ndim - 1: -1}) if Y.ndim > 1 else Y.compute()
+    return Stack(shape[:-1], {"y": Y}, {})
+
+
+def _require_suitable(bound: Bound) -> None:
+    if bound.model.expression is None:
+        raise ValueError(_UNTRACEABLE)
+    if bound.left is not None and parse(bound.left).expression.op != "symbol":
+        raise ValueError(f"fit_many takes no transformed left side; pass {bound.left} as Y")
+
+
+def _add_parameters(stack: Stack, bound: Bound, start: Any, bounds: Any, fixed: Any) -> bool:
+    """Returns whether every parameter has a start."""
+    names = bound.model.names
+    if isinstance(start, np.ndarray) and start.ndim > 1:
+        start = list(np.moveaxis(start, -1, 0))
+    lists = read_parameters(names, start, bounds, fixed, bound.defaults)
+    for j, (name, first, low, high) in enumerate(zip(names, *lists, strict=True)):
+        stack.add(("start", j), f"the start of {name}", first)
+        stack.add(("low", j), f"the lower bound of {name}", low)
+        stack.add(("high", j), f"the upper bound of {name}", high)
+        check_bounds(name, np.asarray(low), np.asarray(high))
+    return not any(np.ndim(first) == 0 and np.isnan(first) for first in lists[0])
+
+
+def _add_points(stack: Stack, bound: Bound, sigma: Any, mask: Any) -> None:
+    points = stack.arrays["y"].shape[-1:]
+    for name, column in bound.columns.items():
+        stack.add(("column", name), name, column, points)
+    if sigma is not None:
+        stack.add("sigma", "sigma", sigma, points)
+        shared = stack.shared.get("sigma", np.ones((1, 1)))[0]
+        if np.iscomplexobj(sigma) or (shared <= 0).any():
+            row = int(np.argmax(shared.real <= 0))
+            raise ValueError(f"sigma[{row}] is {shared[row]:g}; it must be real and positive")
+    if mask is not None:
+        mask = np.asarray(mask) != 0
+        by_point = mask.ndim > len(stack.shape) or (
+            mask.shape == points and stack.shape[-1:] != points
+        )
+        stack.add("use" if by_point else "selected", "mask", mask, points if by_point else ())
+
+
+def _selected(stack: Stack) -> Array:
+    mask = stack.arrays.get("selected")
+    return np.flatnonzero(mask) if mask is not None and mask.any() else np.arange(stack.fits)
+
+
+def _require_true_trace(model: Model, stack: Stack, table: Table) -> None:
+    if model.function is not None:
+        fit = int(table.status.argmin())
+        keys = {name: ("column", name) for name in model.variables}
+        only = Stack(
+            stack.shape, {k: a for k, a in stack.arrays.items() if k in keys.values()}, stack.shared
+        )
+        curve = only.take(np.array([fit]))
+        columns = {name: curve[key][0] * np.float64(1) for name, key in keys.items()}
+        if not traces_truly(model, np.nan_to_num(table.params[:, fit], nan=1.0), columns):
+            raise ValueError(_UNTRACEABLE)
+
+
+def _result(plan: Plan, stack: Stack, table: Table) -> ManyFits:
+    failed = np.flatnonzero(table.status > Status.UNDETERMINED)
+    table.values[:, failed[table.status[failed] >= Status.UNDEFINED]] = np.nan
+    table.errors[:, failed] = np.where(np.isinf(table.errors[:, failed]), np.inf, np.nan)
+    shape, names = stack.shape, plan.model.names
+    status = table.status.astype(np.int8).reshape(shape)
+    tally = np.bincount(table.status[table.status != 0], minlength=1)
+    tally[0] = stack.fits - tally.sum()
+    return ManyFits(
+        model=plan.model.label,
+        params={name: row.reshape(shape) for name, row in zip(names, table.params, strict=True)},
+        stderr={name: row.reshape(shape) for name, row in zip(names, table.errors, strict=True)},
+        rss=table.values[-2].reshape(shape),
+        deviance=table.cost.reshape(shape) if plan.loss == "poisson" else None,
+        converged=status <= Status.UNDETERMINED,
+        status=status,
+        points=table.counts[POINTS].reshape(shape),
+        iterations=table.counts[ITERATIONS].reshape(shape),
+        counts={Status(code).name.lower(): int(count) for code, count in enumerate(tally) if count},
+        loss=plan.loss,
+        absolute_sigma=plan.absolute or plan.loss == "poisson",
+        variables=plan.model.variables,
+        _layout=plan.model.layout,
+        _steps=steps_of(plan.model.expression),
+    )
