@@ -59,7 +59,8 @@ def new_figure(rows: int, columns: int = 1) -> tuple[Figure, list[Axes]]:
     """A figure as wide as the page, outside pyplot's global state, and its axes row by row."""
     height = 3.3 * rows if columns > 1 else 1.6 + 2.4 * rows
     figure = _Figure(figsize=(10, height), layout="constrained")
-    panels = list(figure.subplots(rows, columns, squeeze=False).ravel())
+    grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw={"hspace": 0.08})
+    panels = list(grid.ravel())
     for axes in panels:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)

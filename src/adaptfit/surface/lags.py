@@ -99,8 +99,7 @@ def rows(line: Array, taps: int) -> Array:
 
 def peak_energy(line: Array, taps: int) -> float:
     """The largest squared length of a row of X."""
-    power = (line * line.conj()).real
-    energy = power[:, 0] if line.shape[1] == 1 else power.sum(axis=1)
+    energy = np.einsum("ki,ki->k", line, line.conj()).real
     if taps > 1:
         running = np.cumsum(energy, out=energy)
         return float(np.max(running[taps:] - running[:-taps], initial=running[taps - 1]))

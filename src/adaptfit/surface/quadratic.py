@@ -16,6 +16,7 @@ from adaptfit.surface import measuring, theory
 from adaptfit.surface.geometry import Geometry
 from adaptfit.surface.lags import in_double, read_lines
 from adaptfit.surface.roots import EPSILON
+from adaptfit.surface.rules import rule_of
 
 if TYPE_CHECKING:
     from adaptfit.filters.base import Filter
@@ -145,9 +146,12 @@ class ErrorSurface(Geometry):
         """What a filter, or `method` with this step, will do here, and how exact that is.
 
         `method` is "steepest", "newton", "lms", "nlms", "lms-newton", "transform" or "rls". The
-        settings are `start`, `transform`, `forgetting` and `regularization`.
+        settings are `start`, `transform`, `forgetting` and `regularization`. Each step is in the
+        units of the filter of that name, and that of "rls" is weights·(1 − forgetting).
         """
-        return theory.predict(self, step, method, **settings)
+        if not hasattr(step, "process"):
+            return theory.predict(self, step, method, **settings)  # type: ignore[arg-type]
+        return theory.predict(self, **rule_of(step, self) | settings)
 
     def learning_curve(
         self, step: "float | Filter | None", samples: int, method: str = "lms", **settings: Any

@@ -51,9 +51,9 @@ def root_of_gram(gram: Array, scales: Array, resolution: float = EPSILON) -> Roo
     cutoff = 4 * len(gram) * resolution
     scaled = gram * (1 / scales)
     scaled *= (1 / scales)[:, None]
-    factorize, estimate, norm = linalg.get_lapack_funcs(("potrf", "pocon", "lange"), (scaled,))
+    largest = np.linalg.norm(scaled)
+    factorize, estimate = linalg.get_lapack_funcs(("potrf", "pocon"), (scaled,))
     # LAPACK reads the transpose without a copy, and its lower factor is then Aᵀ.
-    largest = norm("1", scaled.T)
     lower, failed = factorize(scaled.T, lower=True, overwrite_a=True)
     if not failed and (reciprocal := estimate(lower, largest, uplo="L")[0]) > 10 * cutoff:
         return Root(np.multiply(lower.T, scales, out=lower.T), reciprocal**-0.5)

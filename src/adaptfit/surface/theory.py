@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +13,6 @@ from adaptfit.core.results import Result, Summary
 from adaptfit.surface import moments
 from adaptfit.surface.geometry import Geometry
 from adaptfit.surface.roots import in_basis
-
-if TYPE_CHECKING:
-    from adaptfit.filters.base import Filter
 
 _GAUSSIAN = "exact for independent Gaussian regressors; approximate on a delay line"
 ACCURACY = {
@@ -93,16 +90,7 @@ def transform_basis(surface: Geometry, transform: str | ArrayLike, normalize: bo
     """The B with w = B·w′, for weights w′ on the transformed and, if asked, normalised input."""
     from adaptfit.filters.transforms import transform_matrix
 
-    size, taps = surface.size, surface.taps
-    per_line = (
-        transform.lower() != "klt"
-        if isinstance(transform, str)
-        else len(np.atleast_1d(transform)) == taps
-    )
-    if per_line and 1 < taps < size:
-        basis = np.kron(transform_matrix(transform, taps).T, np.eye(size // taps))
-    else:
-        basis = transform_matrix(transform, size, surface.R).T
+    basis = transform_matrix(transform, surface.size, surface.R, surface.size // surface.taps).T
     if not normalize:
         return basis
     levels = np.linalg.norm(in_basis(surface._bowl.root.matrix, basis), axis=0)
@@ -153,7 +141,7 @@ class Prediction(Result):
 
 def predict(
     surface: Geometry,
-    step: "float | Filter | None",
+    step: float | None,
     method: str,
     *,
     start: ArrayLike | None = None,
@@ -173,7 +161,7 @@ def predict(
         memory = check_number("forgetting", forgetting, 0, 1, "(]")
         dynamics = moments.Forgetting(powers, memory, regularization or 1e-2 * powers.mean())
     else:
-        gain = check_number("step", step) / (size if method in ("lms-newton", "transform") else 1)
+        gain = check_number("step", step) / (size if method == "lms-newton" else 1)
         if method in ("steepest", "newton"):
             dynamics = moments.descent(powers, gain)
         elif method == "nlms":

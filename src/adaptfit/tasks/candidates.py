@@ -45,6 +45,10 @@ def _step(job: Job, pace: float) -> float:
     return _rounded(pace)
 
 
+def _step_a_weight(job: Job, pace: float) -> float:
+    return _rounded(pace / job.size)
+
+
 def _forgetting(job: Job, pace: float) -> float:
     return round(1 - _rounded(pace / (2 * job.size)), 12)
 
@@ -71,7 +75,7 @@ FILTERS = {
     ),
     "nlms": Candidate("NLMS", "step", _step, _linear(2)),
     "affine": Candidate("AffineProjection", "step", _step, _linear(8)),
-    "transform": Candidate("TransformLMS", "step", _step, _linear(16)),
+    "transform": Candidate("TransformLMS", "step", _step_a_weight, _linear(16)),
     "newton": Candidate("LMSNewton", "step", _step, _square(1.1)),
     "rls": Candidate("RLS", "forgetting", _forgetting, _square(1)),
     "frequency": Candidate("FrequencyLMS", "step", _step, _logarithmic(100), 64),

@@ -1,0 +1,48 @@
+"""Which update rule of the theory a filter follows."""
+
+from typing import TYPE_CHECKING, Any
+
+from adaptfit.surface.geometry import Geometry
+
+if TYPE_CHECKING:
+    from adaptfit.filters.base import Filter
+
+
+class NoTheory(ValueError):
+    """The filter follows no rule whose learning can be predicted."""
+
+
+def rule_of(filter: "Filter", surface: Geometry) -> dict[str, Any]:
+    """The arguments of `theory.predict` that describe this filter as it stands."""
+    from adaptfit.filters.lms import _DEFAULT_SHARE, LMS
+    from adaptfit.filters.newton import LMSNewton
+    from adaptfit.filters.nlms import NLMS
+    from adaptfit.filters.rls import RLS
+    from adaptfit.filters.transform import TransformLMS
+
+    size, weights = surface.size, filter.weights
+    if filter.taps not in (1, size, surface.taps):
+        raise ValueError(f"the filter has {filter.taps} taps, and the surface {size} weights")
+    rule: dict[str, Any] = {"start": weights.ravel() if weights.any() else None}
+    match filter:
+        case LMS(leakage=0, momentum=0, decay=None, sign_error=False):
+            step = filter.step or _DEFAULT_SHARE / (surface.R.trace().real or 1)
+            return rule | {"method": "lms", "step": step}
+        case NLMS():
+            return rule | {
+                "method": "nlms",
+                "step": filter.step,
+                "regularization": filter.regularization,
+            }
+        case LMSNewton():
+            return rule | {"method": "lms-newton", "step": filter.step}
+        case TransformLMS():
+            step = filter.step or _DEFAULT_SHARE / size
+            return rule | {"method": "transform", "step": step, "transform": filter.transform}
+        case RLS():
+            settings = {
+                "forgetting": filter._forgetting(size),
+                "regularization": filter.regularization,
+            }
+            return rule | {"method": "rls", "step": None, **settings}
+    raise NoTheory(f"there is no theory here for {type(filter).__name__} with these settings")

@@ -1,0 +1,198 @@
+"""Choose a filter and its settings by trying them on the user's own data."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from adaptfit.core.blocks import Source
+from adaptfit.core.checks import Array
+from adaptfit.core.results import Result, Summary
+from adaptfit.tasks.arena import Arena, Trial, trial_length
+from adaptfit.tasks.candidates import FILTERS
+from adaptfit.tasks.identification import checked_structure
+from adaptfit.tasks.identification_record import Record, Window
+from adaptfit.tasks.identification_result import ratio_db
+from adaptfit.tasks.identification_structure import Structure
+
+if TYPE_CHECKING:
+    from adaptfit.filters.base import Filter
+
+# LMS costs as much as NLMS and can diverge; LMS/Newton costs as much as RLS and is slower.
+_ADVISED = ("nlms", "affine", "transform", "frequency", "kalman", "rls")
+# What a cheaper filter may lose to the best one: 0.25 dB.
+_ECONOMY = 1.06
+
+
+@dataclass(frozen=True, eq=False)
+class Advice(Result):
+    """A fresh `filter`, what it did on the data, and why it was chosen.
+
+    `floor_db` is its error over the second half of the trial and `wiener_db` that of the best fixed
+    weights, both against the power of d about its mean. `converged_at` is the sample from which
+    the error stayed within 3 dB of its floor. `useful` is False if x explains nothing of d or comes
+    too late, and `lead` is the number of samples by which d must then be delayed.
+    """
+
+    filter: "Filter"
+    method: str
+    taps: int
+    delay: int
+    settings: dict[str, float]
+    floor_db: float
+    wiener_db: float
+    converged_at: int | None
+    drifting: bool
+    useful: bool
+    lead: int
+    reasons: list[str]
+    power: float = field(repr=False)
+    edges: Array = field(repr=False)
+    curves: dict[str, Array] = field(repr=False)
+    wiener_curve: Array = field(repr=False)
+
+    def summary(self) -> Summary:
+        settings = "".join(f", {name}={value:.12g}" for name, value in self.settings.items())
+        call = f"{type(self.filter).__name__}(taps={self.taps}{settings}, delay={self.delay})"
+        settles = self.converged_at
+        facts = [
+            ("filter", call),
+            ("expected floor", f"{self.floor_db:.1f} dB"),
+            ("Wiener floor", f"{self.wiener_db:.1f} dB"),
+            (
+                "converges in",
+                "more than half the trial" if settles is None else f"{settles:,} samples",
+            ),
+        ]
+        return Summary("Advice" if self.useful else "No filter will help", (), facts, self.reasons)
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    arena: Arena
+    trials: list[Trial]
+    drifting: bool
+
+    @property
+    def best(self) -> float:
+        return min(self.arena.score(trial, self.drifting) for trial in self.trials)
+
+    @property
+    def chosen(self) -> Trial:
+        """The cheapest filter that settles as low as the best, and not unreasonably later."""
+        arena = self.arena
+        good = [t for t in self.trials if arena.score(t, self.drifting) <= _ECONOMY * self.best]
+        times = [len(arena.d) if (time := arena.convergence(t)) is None else time for t in good]
+        patience = max(2 * min(times), len(arena.d) / 10)
+        timely = (trial for trial, time in zip(good, times, strict=True) if time <= patience)
+        return min(timely, key=lambda trial: arena.work(trial.method))
+
+
+def advise(
+    x: ArrayLike | Source,
+    d: ArrayLike | Source,
+    taps: int | None = None,
+    *,
+    delay: int | None = None,
+) -> Advice:
+    """Recommend a filter for signals like these, after trying it on them as they are."""
+    record = Record.of(x, d)
+    structure = checked_structure(record, taps, delay)
+    causal = replace(structure, leading=None)
+    window = causal.to_track(taps, delay)
+    start, stop = record.liveliest(trial_length(window.size(record.inputs)) + window.delay)
+    inputs = record.x.source.read(start, stop).reshape(stop - start, *record.input_shape)
+    output = record.d.source.read(start, stop)[:, 0]
+    outcome = _tried(inputs, output, window)
+    if outcome.drifting:
+        outcome = _widened(outcome, taps is None, delay is None, structure.room)
+    arena, chosen = outcome.arena, outcome.chosen
+    lead = -structure.leading.window.delay if structure.leading else 0
+    useful = (structure.causal.useful or outcome.drifting) and not lead
+    return Advice(
+        arena.make(chosen),
+        chosen.method,
+        arena.job.taps,
+        arena.job.delay,
+        {FILTERS[chosen.method].setting: arena.value(chosen)},
+        ratio_db(chosen.settled, arena.power),
+        ratio_db(arena.floor, arena.power),
+        arena.convergence(chosen),
+        outcome.drifting,
+        useful,
+        lead,
+        list(_reasons(outcome, structure, taps is None)),
+        arena.power,
+        arena.edges,
+        {FILTERS[t.method].kind: t.energies / np.diff(arena.edges) for t in outcome.trials},
+        arena.wiener_curve,
+    )
+
+
+def _tried(x: Array, d: Array, window: Window, methods: tuple[str, ...] = _ADVISED) -> _Outcome:
+    arena = Arena(x, d, window.taps, window.delay)
+    affordable = arena.affordable(methods)
+    cheap = [method for method in affordable if arena.is_quick(method)] or affordable
+    outcome = _Outcome(arena, *arena.race(cheap))
+    if outcome.drifting or outcome.best < 1.12 * arena.floor:
+        return outcome
+    return _Outcome(arena, *arena.race(affordable))
+
+
+def _widened(outcome: _Outcome, longer: bool, earlier: bool, room: int) -> _Outcome:
+    """Add taps while they help: a changing system also has taps that average to zero."""
+    while True:
+        arena = outcome.arena
+        taps, delay, extra = arena.job.taps, arena.job.delay, max(4, arena.job.taps // 2)
+        shift = min(delay, extra) if earlier else 0
+        windows = [Window(delay - shift, taps + shift * longer)] if shift else []
+        windows += [Window(delay, taps + extra)] if longer else []
+        method = (outcome.chosen.method,)
+        trials = [
+            _tried(arena.x, arena.d, window, method) for window in windows if window.taps <= room
+        ]
+        best = min(trials, key=lambda trial: trial.best, default=outcome)
+        if best.best > outcome.best / _ECONOMY:
+            return outcome
+        outcome = replace(best, drifting=True)
+
+
+def _reasons(outcome: _Outcome, structure: Structure, chose_taps: bool) -> Iterator[str]:
+    arena, chosen = outcome.arena, outcome.chosen
+    job, kind = arena.job, FILTERS[chosen.method].kind
+    if structure.leading:
+        lead = -structure.leading.window.delay
+        yield (
+            f"d leads x by {lead:,} samples, and a filter cannot look ahead. Delay d by at least"
+            " that much, or swap x and d if they are the wrong way round, and ask again."
+        )
+        return
+    if not (structure.causal.useful or outcome.drifting):
+        yield "x explains nothing of d: neither fixed nor tracking weights predict unseen samples."
+        return
+    if job.delay:
+        yield f"d follows x after a dead time of {job.delay:,} samples, which needs no taps."
+    if chose_taps and not structure.causal.truncated:
+        yield f"More than {job.taps:,} taps did not lower the error on unseen samples."
+    elif chose_taps:
+        yield f"The response goes on past {job.taps:,} taps, the most that this record supports."
+    if outcome.drifting:
+        gain = ratio_db(arena.floor, chosen.settled)
+        yield f"The system drifts: tracking it beats the best fixed weights by {gain:.1f} dB."
+    else:
+        yield "The system looks fixed, so the setting is the fastest that keeps close to the floor."
+    if len(outcome.trials) > 1:
+        tried = ", ".join(
+            f"{FILTERS[trial.method].kind} {ratio_db(trial.settled, arena.power):.1f} dB"
+            for trial in outcome.trials
+            if math.isfinite(trial.settled)
+        )
+        yield f"Tried at their best settings on {len(arena.d):,} samples: {tried}."
+        yield f"{kind} is the cheapest that settles as low as any and in good time."
+    if (gap := ratio_db(chosen.settled, max(arena.floor, 1e-10 * arena.power))) > 1:
+        yield f"It stayed {gap:.1f} dB above the Wiener floor: the trial may be too short."
+    if (saving := arena.offset_cost()) > 0.5:
+        yield f"The signals have offsets: removing their means would gain {saving:.1f} dB."
