@@ -91,6 +91,17 @@ def convolve(weights: Array, line: Array, inputs: int, size: int, output: Array)
             output[k, channel] = dot(weights, channel * weights.shape[1], line, k * inputs, size)
 
 
+@bare
+def multiply(columns: Array, line: Array, start: int, conjugated: bool, product: Array) -> None:
+    """A matrix, given as its padded columns, times the regressor or its conjugate."""
+    size, width = columns.shape
+    for rows in range(0, width, LANES):
+        a = b = zeros(line)
+        for i in range(size):
+            a, b = b, _term(line, start + i, columns, i * width + rows, conjugated, a)
+        store(product, rows, add(a, b))
+
+
 @inlined
 def clear(values: Array) -> None:
     for i in range(len(values)):

@@ -36,7 +36,7 @@ class Filter(Storable):
     """
 
     # A kernel that hands the algorithm's `advance` to `stream.stream`.
-    _entry_point: ClassVar[Any]
+    _entry_point: Any
     # Whether to compute in double precision whatever the signals' type.
     _double: ClassVar[bool] = False
 
@@ -172,7 +172,7 @@ class Filter(Storable):
             runaway=math.inf if self._is_stable(size) else _RUNAWAY,
             start_gain=0.0 if self._start is None else size * float(np.sum(abs(self._start) ** 2)),
         )
-        engine.bind(type(self)._entry_point, self._kernel_state(engine))
+        engine.bind(self._entry_point, self._kernel_state(engine))
         if old is not None:
             engine.adopt(old.export())
             self._write_weights(engine, self._read_weights(old))

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from adaptfit.core.checks import Array
-from adaptfit.core.vectors import LANES
+from adaptfit.core.vectors import LANES, padded
 from adaptfit.filters.stream import TRACK, Port
 
 _CACHE_LINE = 64
@@ -45,6 +45,18 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Array:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
+def padded_rows(matrix: Array, dtype: np.dtype[Any]) -> Array:
+    """The matrix with each row filled up to whole vectors."""
+    rows = aligned_zeros((len(matrix), padded(matrix.shape[1])), dtype)
+    rows[:, : matrix.shape[1]] = matrix if dtype.kind == "c" else matrix.real
+    return rows
+
+
+def line_order(taps: int, inputs: int) -> Array:
+    """For each place in a regressor of the line, the place in one output's `weights.ravel()`."""
+    return np.arange(taps * inputs).reshape(taps, inputs)[::-1].ravel()
+
+
 class Engine:
     """Holds the state's arrays in one block, so that a single copy can undo a call."""
 
@@ -78,6 +90,10 @@ class Engine:
             runaway=runaway,
             start_gain=start_gain,
         )
+
+    def fields_of(self, state_type: Any) -> dict[str, Any]:
+        """The arrays that a kernel's named tuple has a field for."""
+        return {name: array for name, array in self.arrays.items() if name in state_type._fields}
 
     def bind(self, entry_point: Any, state: Any) -> None:
         """Compile for these types once. Calls then skip Numba's dispatch, and its type checks.

@@ -90,10 +90,7 @@ def _one_by_one(state: _State, line: Array, desired: Array, output: Array) -> No
                 desired[k, channel],
             )
             output[k, channel] = dot(weights, 0, line, start, size)
-            level.peak = max(level.peak, power(wanted))
-            if rule.restarts and levels.is_burst(
-                power(wanted - output[k, channel]), level.peak, level.count
-            ):
+            if levels.starts_over(level, wanted, output[k, channel]) and rule.restarts:
                 clear(weights)
                 clear(state.velocity[channel])
                 output[k, channel] = 0
@@ -203,7 +200,7 @@ def _run(state: _State, port: Port, x: Array, d: Array, adapt: Array, y: Array, 
 class GradientFilter(Filter):
     """What LMS and NLMS share. They differ in their `Rule`."""
 
-    _entry_point = _run
+    _entry_point = staticmethod(_run)
 
     def _rule(self) -> Rule:
         raise NotImplementedError
@@ -216,9 +213,7 @@ class GradientFilter(Filter):
     def _kernel_state(self, engine: Engine) -> _State:
         inputs, dtype = engine.layout.inputs, engine.layout.dtype
         return _State(
-            engine.arrays["weights"],
-            engine.arrays["velocity"],
-            engine.arrays["levels"],
+            **engine.fields_of(_State),
             products=aligned_zeros((128 if self.taps < 1024 else 256, LANES), dtype),
             gains=aligned_zeros(LANES, dtype),
             inputs=inputs,

@@ -19,9 +19,11 @@ import numpy as np
 from adaptfit.core.checks import Array
 from adaptfit.core.compiler import inlined
 from adaptfit.core.vectors import LANES
+from adaptfit.filters.arithmetic import power
 
 CELL = LANES
-_MEMORY = 1 - CELL / 2**20  # of the long sums: they outlast a pause of millions of samples
+LONG_MEMORY = 1 - 2**-20  # a sum that forgets at this rate outlasts a pause of millions of samples
+_MEMORY = LONG_MEMORY**CELL
 
 _FIELDS = (
     "cell_energy",  # sums over the open cell
@@ -59,6 +61,13 @@ def is_burst(error_power: float, peak: float, count: int) -> bool:
     peak of the first few samples says little, so they get more room.
     """
     return error_power > 4 * peak and error_power > (4 + 400 / (count + 1.0) ** 2) * peak
+
+
+@inlined
+def starts_over(level: Any, desired: Any, output: Any) -> bool:
+    """Count a sample of d into its peak, and say whether this output's error is a burst."""
+    level.peak = max(level.peak, power(desired))
+    return is_burst(power(desired - output), level.peak, level.count)
 
 
 @inlined
