@@ -1,5 +1,6 @@
 """The variables of a problem: their order, their starting values and their bounds."""
 
+import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -21,7 +22,12 @@ def given_names(*arguments: Any) -> list[str]:
 
 def natural_order(names: Iterable[str]) -> list[str]:
     """Alphabetical, with x2 before x10."""
-    return sorted(names, key=lambda name: re.sub(r"\d+", lambda run: run[0].zfill(12), name))
+    return sorted(names, key=_padded)
+
+
+@functools.lru_cache(maxsize=4096)
+def _padded(name: str) -> str:
+    return re.sub(r"\d+", lambda run: run[0].zfill(12), name)
 
 
 def read_start(start: Any, names: Sequence[str]) -> Array:

@@ -15,7 +15,8 @@ def way_down_from_kink(land: Landscape, point: Point) -> Probe | None:
     a kink and so gives a new gradient.
     """
     x, widths, size = point.x, land.objective.widths, len(point.x)
-    radii = np.minimum(1e4 * widths, np.maximum(widths, 1e-6 * (np.abs(x) + land.lengths)))
+    span = 100 if land.objective.exact else 10_000
+    radii = np.minimum(span * widths, np.maximum(widths, 1e-6 * (np.abs(x) + land.lengths)))
     cone = np.where(np.abs(land.box - x) <= radii, 0.0, [[-np.inf], [np.inf]])
     random = np.random.default_rng(0)
     level = max(abs(point.value), land.top - point.value) or np.inf

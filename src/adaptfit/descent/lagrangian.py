@@ -27,9 +27,10 @@ _ROUNDS = 40
 
 
 class ConstrainedDescent:
-    """`state` is the latest point with its multipliers, also after `run` has raised `Stop`.
+    """`multipliers` belong to the latest point, also after `run` has raised `Stop`.
 
-    `curvature` gives a positive definite estimate of the Hessian, where the caller has one.
+    A caller may set `curvature`, which gives a positive definite estimate of the Hessian or None,
+    and `ceiling`, the value from which on a minimum is not worth verifying.
     """
 
     def __init__(
@@ -39,10 +40,11 @@ class ConstrainedDescent:
         box: Array,
         monitor: Monitor,
         tolerance: float,
-        curvature: Callable[[Array], Array] | None = None,
     ) -> None:
         self.objective, self.constraints, self.box = objective, constraints, box
-        self.monitor, self.tolerance, self.curvature = monitor, tolerance, curvature
+        self.monitor, self.tolerance = monitor, tolerance
+        self.curvature: Callable[[Array], Array | None] | None = None
+        self.ceiling = math.inf
         self.land: Any = None
         self.multipliers = np.zeros(len(constraints.labels))
 
@@ -99,6 +101,8 @@ class ConstrainedDescent:
 
     def _solve(self, state: State) -> Minimum:
         state = self._shorten_lengths(self._steps(state))
+        if state.value >= self.ceiling and self.problem.infeasibility(state) < FEASIBLE:
+            raise Stop("stopped", "a point as good is known")
         stiffness = 100.0
         for turn in range(_ROUNDS):
             if self.problem.infeasibility(state) > 1e-4 and turn < _ROUNDS // 4:
@@ -215,6 +219,9 @@ class ConstrainedDescent:
         new = problem.state(x, merit.forces(constraints.values(x)))
         if not math.isfinite(new.value):
             return None
+        if isinstance(outcome, Stop) and outcome.status == "flat" and self._is_constant(new):
+            note = "The objective is flat here, so any point nearby that is feasible is as good."
+            outcome = Minimum(x, merit.value(x), "converged: the constraints hold", [note])
         if isinstance(outcome, Stop):
             if outcome.status != "limit" and problem.infeasibility(new) < 1e-6:
                 self._record(new)
@@ -224,7 +231,9 @@ class ConstrainedDescent:
         gain = merit.value(state.x) - outcome.value
         slight = self.tolerance**2 * drop if self.land.vanished(state.value) else 0
         near = (np.abs(x - state.x) <= self.tolerance * self.land.sizes(x)).all()
-        as_good = gain <= max(20 * land.noise, slight) or (near and state.value <= new.value)
+        as_good = gain <= max(20 * land.noise, 20 * land.rounding(state.value), slight) or (
+            near and state.value <= new.value
+        )
         if as_good and self._settled(merit, state):
             new = state
         elif not self._settled(merit, new):
@@ -232,6 +241,9 @@ class ConstrainedDescent:
         self.multipliers = new.multipliers
         x = self._projected(new)
         return outcome._replace(x=x, value=self.objective.value(x))
+
+    def _is_constant(self, state: State) -> bool:
+        return state.value == self.land.top and not state.gradient.any()
 
     def _settled(self, merit: "AugmentedLagrangian", state: State) -> bool:
         """Whether each constraint holds, and is tight if it pushes."""

@@ -79,11 +79,12 @@ class Landscape:
         Either half alone misleads: a short step where a variable has a large offset, and a small
         gain after a very high start.
         """
-        if fall <= 2 * self.rounding(point.value):
+        value = point.value
+        if fall <= 2 * EPSILON * abs(value) or (self.random and fall <= 2 * self.noise):
             return True
-        if fall > self.tolerance**2 * (self.top - point.value):
+        if fall > self.tolerance * self.tolerance * (self.top - value):
             return False
-        sizes = self.sizes(point.x) if self.vanished(point.value) else np.abs(point.x)
+        sizes = self.sizes(point.x) if self.vanished(value) else np.abs(point.x)
         return bool((np.abs(step) <= self.tolerance * sizes).all())
 
     def require_finite_course(self, x: Array, limit: float = _RUNAWAY) -> None:

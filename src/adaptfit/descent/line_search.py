@@ -30,9 +30,11 @@ def line_search(
         return None
     low, high, best = _Trial(0.0, start.value, first_slope), None, None
     for _ in range(_TRIALS):
-        x = land.clip(start.x + step * direction)
+        x, expected = start.x + (direction if step == 1 else step * direction), step * first_slope
+        if land.bounded:
+            x = land.clip(x)
+            expected = start.gradient.dot(x - start.x)
         value = land.objective.value(x)
-        expected = start.gradient.dot(x - start.x) if land.bounded else step * first_slope
         if value >= low.value or value > start.value + _SUFFICIENT_FALL * expected:
             high = _Trial(step, value, None)
         else:

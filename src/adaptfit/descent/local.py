@@ -9,8 +9,9 @@ from adaptfit.descent.objective import Objective
 from adaptfit.descent.plain_minimum import plain_minimum
 from adaptfit.descent.quasi_newton import bfgs
 from adaptfit.descent.scales import natural_lengths
-from adaptfit.descent.survey import measure_widths, take_survey
+from adaptfit.descent.survey import take_survey
 from adaptfit.descent.verification import SMOOTH_MINIMUM, SUSPECT_GROWTH, Minimum, verify
+from adaptfit.descent.widths import measure_widths
 
 # A method yields its steps from a point. It may use the inverse Hessian that comes with it.
 Method = Callable[[Landscape, Point, Array | None], Iterator[Point]]
@@ -21,7 +22,8 @@ _RESTARTS = 60
 def landscape_at(
     objective: Objective, start: Array, value: float, box: Array, tolerance: float = TOLERANCE
 ) -> Landscape:
-    lengths = natural_lengths(objective.value, start, value, box)
+    slopes = objective.gradients(start[None]).T if objective.exact else None
+    lengths = natural_lengths(objective.value, start, value, box, slopes=slopes)
     land = Landscape(objective, box, lengths, value, tolerance)
     if objective.nudges is not None or objective.averages > 1:
         measure_widths(land, start, value)

@@ -47,6 +47,7 @@ class Objective:
         self.names = list(names)
         self.size = len(names) or size
         self.sign = -1.0 if maximize else 1.0
+        self.formula = function.values if isinstance(function, Graph) else None
         self.slopes: VectorFunction | None = None
         self.curvatures: VectorFunction | None = None
         self.derivatives = "differenced"
@@ -64,12 +65,15 @@ class Objective:
     def value(self, x: Array) -> float:
         if self.evaluations + self.averages > self.budget:
             raise Stop("limit", f"spent the budget of {self.budget:,} evaluations")
-        total = 0.0
-        for _ in range(self.averages):
-            self.evaluations += 1
-            answer = call_defined(self.function, x)
-            total += float(answer) if isinstance(answer, float) else one_number(answer)
-        return math.inf if math.isnan(total) else self.sign * total / self.averages
+        self.evaluations += self.averages
+        if self.formula:
+            value = self.formula(x).item()
+        elif self.averages == 1:
+            value = one_number(call_defined(self.function, x))
+        else:
+            calls = (one_number(call_defined(self.function, x)) for _ in range(self.averages))
+            value = sum(calls) / self.averages
+        return self.sign * value if value == value else math.inf
 
     def gradient(self, x: Array, value: float | None = None) -> Array:
         """`value` is the objective at `x`, where that is known."""
@@ -77,7 +81,7 @@ class Objective:
             self.use_differences()
         if self.slopes is not None:
             gradient = self.slopes(x) if self.sign > 0 else -self.slopes(x)
-            if math.isfinite(gradient.dot(gradient)) or np.isfinite(gradient).all():
+            if math.isfinite(gradient.dot(gradient)) or np.isfinite(gradient).all():  # quick first
                 return gradient
         value = self.value(x) if value is None else value
         return differences(self.value, x, value, self.widths, self.box, self.central)
@@ -159,8 +163,8 @@ def as_vector_function(function: VectorFunction, names: Sequence[str]) -> Vector
     except (TypeError, ValueError):
         return function
     wanted = {name: index for index, name in enumerate(names) if name in arguments}
-    # f(x) with variables x and y takes the vector.
-    if wanted and (len(arguments) > 1 or len(names) == 1 or list(wanted) != ["x"]):
+    # f(x) takes the vector, even if a variable is called x.
+    if wanted and (len(arguments) > 1 or list(wanted) != ["x"]):
         return functools.partial(_call_by_name, function, wanted)
     return function
 
@@ -187,6 +191,8 @@ def call_defined(function: VectorFunction, x: Array) -> Any:
 
 
 def one_number(answer: Any) -> float:
+    if isinstance(answer, float):
+        return float(answer)
     value = np.asarray(answer)
     if value.size != 1 or value.dtype.kind not in "biuf":
         raise ValueError(f"the function must return one real number, not {answer!r:.60}")

@@ -1,5 +1,6 @@
 """BFGS, which learns the inverse Hessian from the changes of the gradient."""
 
+import itertools
 import math
 from collections import deque
 from collections.abc import Iterator
@@ -9,9 +10,11 @@ import numpy as np
 from adaptfit.core.checks import Array
 from adaptfit.descent.landscape import Landscape, Point
 from adaptfit.descent.line_search import first_step, line_search
+from adaptfit.descent.plain_minimum import conjugate_axes
 from adaptfit.descent.scales import MANY_VARIABLES
 
-_MEMORY = 12
+_MEMORY = 8
+_FEW_VARIABLES = 40
 
 
 class _DenseInverse:
@@ -31,9 +34,10 @@ class _DenseInverse:
         if growth != 1:
             self.matrix *= growth
         # H += s·uᵀ + u·sᵀ, with u = ((1 + yᵀHy/sᵀy)·s/2 − Hy)/sᵀy
-        image = self.matrix.dot(change / bend)
-        pair = np.array([step, (0.5 / bend + 0.5 * (change / bend).dot(image)) * step - image])
-        self.matrix += pair.T.dot(pair[::-1].copy())
+        change = change / bend
+        image = self.matrix.dot(change)
+        rows = np.array((step, (0.5 / bend + 0.5 * float(change.dot(image))) * step - image, step))
+        self.matrix += rows[:2].T.dot(rows[1:])
 
 
 class _LimitedInverse:
@@ -65,11 +69,17 @@ class _LimitedInverse:
 
 def bfgs(land: Landscape, point: Point, guess: Array | None = None) -> Iterator[Point]:
     """Steps until they gain nothing. `guess` is an inverse Hessian to begin with."""
+    size = len(point.x)
+    cheap = land.objective.derivatives == "exact" and size <= _FEW_VARIABLES
+    if guess is None and cheap and (found := conjugate_axes(land, point)):
+        guess = found[0].dot(found[0].T)
     inverse = _first_inverse(land, point) if guess is None else _DenseInverse(guess)
     informed = guess is not None
-    while True:
+    # A short memory is quicker at first. If it drags on, a measured Hessian takes over.
+    brief = isinstance(inverse, _LimitedInverse) and size <= MANY_VARIABLES
+    for _ in range(100 + size) if brief else itertools.count():
         direction = _direction(land, point, inverse)
-        slope = point.gradient.dot(direction)
+        slope = float(point.gradient.dot(direction))
         if informed and land.negligible(point, direction, -0.5 * slope):
             return
         new = line_search(land, point, direction)
@@ -82,7 +92,8 @@ def bfgs(land: Landscape, point: Point, guess: Array | None = None) -> Iterator[
         bend = float(step.dot(change))
         if 0 < bend < math.inf:
             # sᵀBs/sᵀy. BFGS soon mends an inverse that is too large, and slowly one too small.
-            ratio = -(along := point.gradient.dot(step)) / slope * (along / bend)
+            along = float(point.gradient.dot(step))
+            ratio = -along / slope * (along / bend)
             inverse.update(step, change, bend, max(ratio, 1.0) if informed else ratio)
             informed = True
         point = new
@@ -92,7 +103,7 @@ def _first_inverse(land: Landscape, point: Point) -> _DenseInverse | _LimitedInv
     squares = np.maximum(land.lengths, np.abs(point.x)) ** 2
     downhill = land.allowed(point.x, -squares * point.gradient)
     diagonal = squares * (first_step(land, point, downhill) or 1.0)
-    if len(diagonal) > MANY_VARIABLES:
+    if len(diagonal) > _FEW_VARIABLES:
         return _LimitedInverse(diagonal)
     return _DenseInverse(np.diag(diagonal))
 

@@ -1,5 +1,6 @@
 """How far each variable must move to matter, which is what frees the solvers from its units."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -20,24 +21,28 @@ def natural_lengths(
     values: Any,
     box: Array,
     fallback: Array | None = None,
+    slopes: Array | None = None,
 ) -> Array:
     """A typical size for each variable, given a function that has `values` at `x`.
 
     It is the size of the start. Where that is zero, or too small to matter, it is the distance
     over which the variable changes one of the values by about as much as that value's own level.
+    `slopes`, with a row for each variable, spare some calls. `fallback` is for variables that have
+    no effect.
     """
     room = box[1] - box[0]
-    lengths = np.minimum(np.abs(x), room)
+    lengths, values = np.minimum(np.abs(x), room), np.atleast_1d(values)
     if len(x) <= MANY_VARIABLES:
-        values = np.atleast_1d(values)
-
-        def change(axis: int) -> Array:
-            place = stencil(x[axis], _TRIAL_MOVE * lengths[axis], *box[:, axis])[0]
-            return np.abs(function(moved(x, axis, place)) - values) / _TRIAL_MOVE
-
-        changes = np.array([change(i) if size else 0 * values for i, size in enumerate(lengths)])
+        if slopes is None:
+            changes = np.array(
+                [_change(function, x, values, *pair, box) for pair in enumerate(lengths)]
+            )
+        else:
+            changes = np.abs(slopes) * lengths[:, None]
         levels = np.abs(values) + changes.sum(axis=0, where=np.isfinite(changes))
         idle = (changes <= 1e-6 * levels).all(axis=1) & (room > 0)
+        if fallback is None and lengths[idle].any():
+            idle &= _stays_idle(function, x, lengths, idle, levels, box)
         # A length that is found may give a level to a value that had none, and so help the rest.
         for axis in np.flatnonzero(idle).tolist() * (1 if levels.all() else 2):
             if idle[axis]:
@@ -47,10 +52,44 @@ def natural_lengths(
                     not found,
                 )
                 if found and not levels.all():
-                    levels = np.where(levels > 0, levels, np.nan_to_num(change(axis), posinf=0))
+                    change = _change(function, x, values, axis, found, box)
+                    levels = np.where(levels > 0, levels, np.nan_to_num(change, posinf=0))
+    if lengths.all():
+        return lengths
     if fallback is None:
         fallback = np.where(np.isfinite(room) & (room > 0), room, 1.0)
     return np.where(lengths > 0, lengths, fallback)
+
+
+@functools.lru_cache(maxsize=8)
+def irregular(size: int) -> Array:
+    """Fixed weights from ½ to 1, for a direction that no symmetry of a problem singles out."""
+    return 0.5 + 0.5 * (np.arange(1, size + 1) * 0.6180339887 % 1)
+
+
+def _change(
+    function: Callable[[Array], Any], x: Array, values: Array, axis: int, length: float, box: Array
+) -> Array:
+    """How much the values would change over `length`, going by a short move."""
+    if not length:
+        return np.zeros(len(values))
+    place = stencil(x[axis], _TRIAL_MOVE * length, *box[:, axis])[0]
+    return np.abs(function(moved(x, axis, place)) - values) / _TRIAL_MOVE
+
+
+def _stays_idle(
+    function: Callable[[Array], Any],
+    x: Array,
+    lengths: Array,
+    idle: Array,
+    levels: Array,
+    box: Array,
+) -> Array:
+    """Beside a start such as y = 1 in x·(1 − y), a variable may have its effect after all."""
+    beside = np.clip(x + _TRIAL_MOVE * lengths * irregular(len(x)), *box)
+    values = np.atleast_1d(function(beside))
+    changes = [_change(function, beside, values, *pair, box) for pair in enumerate(lengths * idle)]
+    return ~(np.array(changes) > 1e-6 * levels).any(axis=1)
 
 
 def _telling_distance(

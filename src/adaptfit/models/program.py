@@ -56,7 +56,7 @@ def _as_tape(
     numbers = np.array([node.value for node in constants], float)
     outputs = np.array([cells[root] for root in roots], np.uint32)
     run = _interpreter()
-    return lambda x: run(tape, numbers, outputs, x)
+    return functools.partial(run, tape, numbers, outputs)
 
 
 def _row(node: Node, cells: dict[Node, int]) -> list[int]:

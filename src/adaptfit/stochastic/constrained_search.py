@@ -67,7 +67,9 @@ class _Search:
     def run(self, start: Array | None, rng: np.random.Generator) -> Solution:
         try:
             starts, spread = self._sample(start, rng)
-            while starts and self.objective.evaluations < 0.3 * self.budget:
+            # An equality makes the penalty a narrow trench, where descents do better.
+            share = 0.6 if self.constraints.equal.any() else 0.3
+            while starts and self.objective.evaluations < share * self.budget:
                 self._descend(starts.pop(), 0.1)
             self._descend(self._search_penalty(spread, 0.85), 1.0)
             while starts:
@@ -125,7 +127,10 @@ class _Search:
         inner = Monitor(
             "sqp", names=objective.names, maximize=objective.sign < 0, max_iterations=2000
         )
-        found = Run(objective, self.constraints, self.box, inner).solve(start, trace=False)
+        run = Run(objective, self.constraints, self.box, inner)
+        if self.best and self.best.converged:
+            run.solver.ceiling = self.rank[1] - 1e-12 * abs(self.rank[1])
+        found = run.solve(start, trace=False)
         self.advance(objective.evaluations - spent)
         broken = np.abs(self.constraints.shortfalls(self.constraints.values(found.x)) / self.spans)
         # An unfinished descent must be clearly lower to displace a verified minimum.
