@@ -15,9 +15,10 @@ from adaptfit.fitting.robust import TUNING
 from adaptfit.fitting.solving import Outcome, linearise, solve, with_loss_scale
 from adaptfit.fitting.starts_rows import as_squares, condensed
 from adaptfit.fitting.starts_search import Search
-from adaptfit.fitting.starts_structure import Structure, is_readable
+from adaptfit.fitting.starts_structure import WAVES
 from adaptfit.fitting.starts_symmetry import Symmetries
 from adaptfit.fitting.workspace import DISPERSION, Status
+from adaptfit.models.graph import walk
 
 _ROWS, _ROWS_PER_PARAMETER = 320, 24
 _FINALISTS, _MAX_ALTERNATIVES = 6, 3
@@ -37,7 +38,7 @@ def find_starts(problem: Problem, start: Array) -> Starts:
     """Search for the parameters that are NaN in `start`."""
     given = np.where(problem.low < problem.high, start, np.nan)
     with np.errstate(all="ignore"):
-        search = _prepare(problem, _structure(problem))
+        search = _prepare(problem)
         try:
             guided = _follow_starts(search, given)
             search.run()
@@ -47,21 +48,14 @@ def find_starts(problem: Problem, start: Array) -> Starts:
             raise Interrupted(reached and reached._replace(status=Status.STOPPED)) from None
 
 
-def _structure(problem: Problem) -> Structure | None:
-    if problem.expression is None or not is_readable(problem.expression):
-        return None
-    free = np.flatnonzero(problem.low < problem.high)
-    return Structure(problem.expression, [problem.names[j] for j in free], list(problem.columns))
-
-
-def _prepare(problem: Problem, structure: Structure | None) -> Search:
+def _prepare(problem: Problem) -> Search:
     rng, whole = np.random.default_rng(0), as_squares(problem)
     if problem.expression is None:
         # Such a function may look at neighbouring rows, as a convolution or an integral does.
-        return Search(whole, whole, None, rng)
-    smooth = structure is not None and not structure.waves
+        return Search(whole, whole, rng)
+    smooth = all(node.op not in WAVES for node in walk([problem.expression]))
     rows = max(_ROWS, _ROWS_PER_PARAMETER * len(problem.names)) * (1 if smooth else 2)
-    return Search(condensed(whole, rows, smooth, rng), whole, structure, rng)
+    return Search(condensed(whole, rows, smooth, rng), whole, rng)
 
 
 def _follow_starts(search: Search, given: Array) -> Array | None:
@@ -72,7 +66,7 @@ def _follow_starts(search: Search, given: Array) -> Array | None:
     held = known & np.isin(problem.names, search.nonlinear)
     low, high = (np.where(held, given, end) for end in (problem.low, problem.high))
     narrow = replace(problem, low=low, high=high)
-    guided = Search(narrow, search.whole, _structure(narrow), search.rng)
+    guided = Search(narrow, search.whole, search.rng)
     guided.run(thorough=False)
     if not guided.basins:
         return None
@@ -146,7 +140,9 @@ def _slide_thresholds(problem: Problem, search: Search, outcome: Outcome) -> Out
     assert search.structure
     for name in search.structure.thresholds:
         place, point = problem.names.index(name), outcome.params.copy()
-        reach = 0.05 * np.ptp(np.quantile(search.draw([name], point, 64)[:, place], [0.1, 0.9]))
+        reach = 0.05 * np.ptp(
+            np.quantile(search.sampler.draw([name], point, 64)[:, place], [0.1, 0.9])
+        )
         for _ in range(int(np.log(len(problem.y))) + 1):
             points = np.tile(point, (7, 1))
             points[:, place] += reach * np.array([0, -1, 1, -2, 2, -3, 3]) / 3

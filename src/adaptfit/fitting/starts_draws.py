@@ -12,7 +12,15 @@ from typing import Any
 import numpy as np
 
 from adaptfit.core.checks import Array
-from adaptfit.fitting.starts_scales import Dice, at_rows, frequencies, places, row_by_size, within
+from adaptfit.fitting.starts_scales import (
+    Dice,
+    Spectrum,
+    at_rows,
+    frequencies,
+    places,
+    row_by_size,
+    within,
+)
 from adaptfit.fitting.starts_structure import SUMS, Clue, Structure, terms_of
 from adaptfit.models.graph import OPERATIONS, Node
 
@@ -49,7 +57,7 @@ class Drawing:
         bounds: Mapping[str, tuple[float, float]],
         y: Array,
         residual: Array,
-        spectrum: Callable[[Callable[[Mapping[str, Array]], Array]], tuple[Array, Array, float]],
+        spectrum: Callable[[Callable[[Mapping[str, Array]], Array]], Spectrum],
         blind: Callable[[], Array],
     ) -> None:
         self.structure, self.dice, self.bounds = structure, dice, bounds
@@ -66,9 +74,12 @@ class Drawing:
         wanted = [name for name in structure.nonlinear if name in self.unknown]
         clues = [clue for clue in structure.clues if self._open(clue.node)]
         on_data = [clue for clue in clues if clue.node in structure.varying]
+        # Nothing says which of several vague clues is the best, so batches differ in that.
+        early = clues if self.dice.rng.random() < 0.5 else []
         while self.unknown:
             followed = (
                 any(self._follow(clue, 1) for clue in on_data)
+                or any(self._follow(clue, 1) for clue in early)
                 or self._match_level()
                 or any(self._follow(clue, math.inf) for clue in on_data)
                 or any(self._follow(clue, math.inf) for clue in clues)
@@ -219,6 +230,8 @@ class Drawing:
             parts = list(node.args[1:])
         else:
             parts = list(node.args) if node.op in _PRODUCTS or node.op in _INVERSES else []
+        if node.op not in SUMS and self.dice.rng.random() < 0.4:
+            parts.reverse()
         routes = [self._route(part) for part in parts if self._open(part)]
         best = min(filter(None, routes), key=_detours, default=None)
         return best and [node, *best]

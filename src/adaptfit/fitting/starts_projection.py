@@ -108,16 +108,15 @@ def _least_squares(columns: Array, target: Array) -> Array:
     return np.linalg.solve(gram, columns @ target[..., None])[..., 0]
 
 
-def linear_by_probing(problem: Problem, free: Sequence[int], probes: Array) -> Array:
-    """The places of parameters in which a model without a formula is linear at every probe."""
-    linear: list[int] = []
-    for place in free:
-        moves = np.zeros_like(probes)
-        moves[:, [*linear, place]] = probes[:, [*linear, place]]
+def linear_by_probing(problem: Problem, names: Sequence[str], probes: Array) -> list[str]:
+    """Those of `names` in which a model without a formula is linear at every probe."""
+    linear: list[str] = []
+    for name in names if len(probes) else ():
+        moves = probes * np.isin(problem.names, [*linear, name])
         curves = np.array(
             [[problem.predict(point) for point in probes + share * moves] for share in (-1, 0, 1.5)]
         )
         bend = np.abs(1.5 * curves[0] - 2.5 * curves[1] + curves[2])
         if (bend <= 1e-10 * np.abs(curves).max(axis=0)).all() and np.isfinite(curves).all():
-            linear.append(place)
-    return np.array(linear, int)
+            linear.append(name)
+    return linear

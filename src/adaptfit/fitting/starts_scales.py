@@ -6,6 +6,9 @@ import numpy as np
 
 from adaptfit.core.checks import Array
 
+# The strongest angular frequencies, their amplitudes, and the highest that the spacing shows.
+Spectrum = tuple[Array, Array, float]
+
 _MAX_SPECTRUM = 2**22
 _PEAKS = 8
 
@@ -73,11 +76,8 @@ def places(dice: Dice, values: Array, rows: Array) -> tuple[Array, Array]:
     return below + (above - below) * (rank % 1), beyond
 
 
-def spectrum_peaks(times: Array, residual: Array) -> tuple[Array, Array, float]:
-    """The strongest angular frequencies, their amplitudes, and the highest that the spacing shows.
-
-    The times may be uneven and in any order.
-    """
+def spectrum_peaks(times: Array, residual: Array) -> Spectrum:
+    """The times may be uneven and in any order."""
     usable = np.isfinite(times) & np.isfinite(residual)
     times, residual = times[usable], residual[usable]
     gaps = np.diff(np.unique(times))

@@ -1,29 +1,31 @@
-"""The search for the best basin: draw candidates, solve their linear part, descend from the best.
+"""The search for the best basin: draw candidates, and descend from the most promising.
 
 After the first round only some parameters are drawn anew, such as those of one peak, and the others
 stay as they are in a good solution. So the work grows with the number of terms, not as its power.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from adaptfit.core.checks import Array
 from adaptfit.fitting.problem import Problem
-from adaptfit.fitting.solving import solve
-from adaptfit.fitting.starts_draws import Drawing
-from adaptfit.fitting.starts_projection import Projection, linear_by_probing, named
-from adaptfit.fitting.starts_scales import Dice, blind_values, is_alias, spectrum_peaks, within
-from adaptfit.fitting.starts_structure import Structure
+from adaptfit.fitting.solving import Outcome, solve
+from adaptfit.fitting.starts_projection import named
+from adaptfit.fitting.starts_sampler import Sampler, residual_at
+from adaptfit.fitting.starts_scales import is_alias
+from adaptfit.fitting.starts_structure import structures_of
 from adaptfit.models.graph import evaluate
 
-_DRAWS, _DESCENTS, _ITERATIONS = 128, 8, 40
+_DRAWS, _DESCENTS = 128, 8
+# All descents take the first number of iterations, the better half the second, the leader the last.
+_HEATS = 12, 40, 400
 _TOLERANCE = 1e-3
 _KEPT = 24
 # Rows times parameters times rounds: a few seconds.
-_MAX_WORK = 6e6
+_MAX_WORK = 5e6
 
 
 class Basin(NamedTuple):
@@ -35,28 +37,17 @@ class Basin(NamedTuple):
 class Search:
     """Searches `problem`, which may be a condensed form of `whole`. `basins` is best first."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        whole: Problem,
-        structure: Structure | None,
-        rng: np.random.Generator,
-    ) -> None:
-        self.problem, self.whole, self.structure, self.rng = problem, whole, structure, rng
+    def __init__(self, problem: Problem, whole: Problem, rng: np.random.Generator) -> None:
+        self.problem, self.whole, self.rng = problem, whole, rng
         self.basins: list[Basin] = []
-        self._place = {name: place for place, name in enumerate(problem.names)}
-        self._origin = np.ones(len(problem.names)).clip(problem.low, problem.high)
+        free = list(itertools.compress(problem.names, problem.low < problem.high))
+        structures = structures_of(problem.expression, free, list(problem.columns))
+        self._samplers = [Sampler(problem, whole, each, rng) for each in structures or [None]]
+        self.sampler = self._samplers[0]
+        self.structure, self.nonlinear = self.sampler.structure, self.sampler.nonlinear
         self._neighbours = whole.subset(slice(200))
-        self._spectra: dict[tuple[bytes, bytes], tuple[Array, Array, float]] = {}
-        free = [place for place in self._place.values() if problem.low[place] < problem.high[place]]
-        if structure:
-            linear = np.array([self._place[name] for name in structure.linear], int)
-        else:
-            linear = linear_by_probing(problem, free, self._probes(free))
-        self.nonlinear = [problem.names[place] for place in free if place not in linear]
-        self.projection = Projection(problem, structure, linear)
-        phases = structure.phases if structure else ()
-        self.telling = [place for place in free if problem.names[place] not in phases]
+        phases = self.structure.phases if self.structure else ()
+        self._telling = [problem.names.index(name) for name in free if name not in phases]
         # Below this cost, the fit is exact to rounding.
         self.floor = 1e-24 * float(np.sum((problem.y * problem.weights) ** 2))
 
@@ -66,55 +57,48 @@ class Search:
 
     def run(self, thorough: bool = True) -> None:
         """Go on until several passes over the parameters have brought nothing better."""
-        self.attempt(self.nonlinear, None, 4)
-        count = len(self.nonlinear)
-        blocks = self._blocks()
-        patience = 0 if not count else 2 if count == 1 else 2 + count + 2 * len(blocks)
+        count, blocks = len(self.nonlinear), self._blocks()
+        for _ in range(4 if count else 1):
+            self._attempt(self.nonlinear)
+        patience = 2 if count == 1 else 2 + count + 2 * len(blocks)
         rounds = int(_MAX_WORK / (max(len(self.problem.y), 200) * len(self.problem.names)))
         if not self.structure:
             rounds //= 10
         idle = 0
         for names in itertools.islice(self._moves(blocks), max(rounds, 3 * len(blocks))):
-            best = self.lowest
-            if idle >= patience * (5 if thorough and not self._looks_right() else 1):
+            before = self.lowest
+            if idle >= patience and (not thorough or idle >= 5 * patience or self._looks_right()):
                 return
-            whole = len(names) == count or not self.basins
-            self.attempt(names if not whole else self.nonlinear, None if whole else self._parent())
-            gained = self.lowest < best * (1 - 1e-4) - self.floor
-            idle = 0 if gained else idle + 1
+            self._attempt(names)
+            idle = 0 if self.lowest < before * (1 - 1e-4) - self.floor else idle + 1
 
-    def attempt(self, names: Sequence[str], parent: Array | None, effort: int = 1) -> None:
-        """Draw `names` anew, with the other parameters as in `parent`, and descend."""
-        starts = self.candidates(names, parent, effort * _DRAWS, effort * _DESCENTS)
-        self.descend(starts)
-
-    def candidates(
-        self, names: Sequence[str], parent: Array | None, draws: int, wanted: int
-    ) -> Array:
-        """The most promising of many draws, with their linear parameters solved for."""
-        points = self.draw(names, parent, draws if names else 1)
-        spare = (
-            self._slopes(names, parent) if parent is not None and self.rng.random() < 0.6 else []
-        )
-        points, costs = self.projection.complete(points, spare)
-        ranked = costs.argsort(kind="stable")[: np.isfinite(costs).sum()]
-        # The very best often share one basin, so ranks are taken ever further apart.
-        spaced = np.arange(wanted) + np.geomspace(1, max(len(ranked) / 2, 1), wanted) - 1
-        chosen = points[ranked[spaced[spaced < len(ranked)].astype(int)]]
-        return self.projection.complete(chosen)[0] if spare and len(chosen) else chosen
+    def _attempt(self, names: Sequence[str]) -> None:
+        if len(names) == len(self.nonlinear) or not self.basins:
+            sampler, names, parent = self.sampler, self.nonlinear, None
+        else:
+            sampler = max(self._samplers, key=lambda each: len(set(names) & set(each.linear)))
+            parent = self._parent()
+        self.descend(sampler.candidates(names, parent, _DRAWS, _DESCENTS))
 
     def descend(self, starts: Array) -> None:
-        outcomes = [solve(self.problem, start, _ITERATIONS, _TOLERANCE) for start in starts]
-        outcomes = sorted((o for o in outcomes if o.cost < np.inf), key=lambda o: o.cost)
-        # A valley can be long, so whoever leads when the iterations run out goes on.
-        if outcomes and not outcomes[0].converged and outcomes[0].cost < 3 * self.lowest:
-            outcomes[0] = solve(self.problem, outcomes[0].params, 10 * _ITERATIONS, _TOLERANCE)
+        outcomes = _by_cost([solve(self.problem, start, _HEATS[0], _TOLERANCE) for start in starts])
+        for count, iterations in zip((_DESCENTS // 2, 1), _HEATS[1:], strict=True):
+            for place, outcome in enumerate(outcomes[:count]):
+                if not outcome.converged and (count > 1 or outcome.cost < 3 * self.lowest):
+                    outcomes[place] = solve(self.problem, outcome.params, iterations, _TOLERANCE)
+            outcomes = _by_cost(outcomes)
         found = [Basin(o.cost, o.params, self._aliased(o.params)) for o in outcomes]
         ranked = sorted(self.basins + found, key=lambda basin: basin.cost)
         ranked = [basin for basin in ranked if not basin.aliased] or ranked
         if ranked:
-            marks = np.sort(np.abs([basin.point[self.telling] for basin in ranked]), axis=1)
-            alike = (np.abs(marks[:, None] - marks) <= 0.02 * marks).all(axis=2)
+            # Sorted sizes are the same for solutions that differ in signs or in the order of terms.
+            marks = np.sort(np.abs([basin.point[self._telling] for basin in ranked]), axis=1)
+            costs = np.array([basin.cost for basin in ranked])
+            gaps = np.abs(marks[:, None] - marks)
+            alike = (gaps <= 0.05 * marks).all(axis=2)
+            alike &= (costs[:, None] <= costs * (1 + 1e-6) + self.floor) | (
+                gaps <= 1e-3 * marks
+            ).all(axis=2)
             repeated = np.tril(alike, -1).any(axis=1)
             self.basins = list(itertools.compress(ranked, ~repeated))[:_KEPT]
 
@@ -150,73 +134,10 @@ class Search:
         if not self.basins:
             return False
         cost, point, _ = self.basins[0]
-        residual = self._residual(self.problem, point)
+        residual = residual_at(self.problem, point)
         alike = residual[1:] @ residual[:-1]
         return bool(cost <= self.floor or alike < cost * min(0.3, 1 / np.sqrt(len(residual))))
 
-    def _residual(self, problem: Problem, point: Array | None) -> Array:
-        curve = np.median(problem.y) if point is None else problem.predict(point)
-        return np.nan_to_num((problem.y - curve) * problem.weights)
 
-    def _slopes(self, moved: Sequence[str], point: Array) -> list[Array]:
-        if not self.structure:
-            return []
-        pairs = zip(self.structure.nonlinear, self.structure.slopes, strict=True)
-        slopes = [slope for name, slope in pairs if name not in moved]
-        return [c for c in evaluate(slopes, named(self.problem, point)) if np.isfinite(c).all()]
-
-    def draw(self, names: Sequence[str], parent: Array | None, count: int) -> Array:
-        problem, dice = self.problem, Dice(self.rng, count)
-        base = self._origin if parent is None else parent
-        bounds = {name: (problem.low[j], problem.high[j]) for name, j in self._place.items()}
-
-        def blind() -> Array:
-            return blind_values(dice, list(problem.columns.values()), problem.y)
-
-        if self.structure:
-            drawn = Drawing(
-                self.structure,
-                dice,
-                named(problem, base),
-                names,
-                bounds,
-                problem.y,
-                self._residual(problem, parent),
-                lambda along: self._spectrum(along, parent),
-                blind,
-            ).draw()
-        else:
-            drawn = {name: within(dice, blind(), *bounds[name]) for name in names}
-        points = np.tile(base, (count, 1))
-        # Some go only part of the way: that parts two merged peaks, or moves the edge of a step.
-        way = np.where(dice.chance(0.2 * (parent is not None)), dice.decades(-3, 0), 1)
-        for name, values in drawn.items():
-            old = base[self._place[name]]
-            points[:, self._place[name]] = np.where(way < 1, old + way * (values - old), values)
-        return points
-
-    def _spectrum(
-        self, along: Callable[[Mapping[str, Array]], Array], parent: Array | None
-    ) -> tuple[Array, Array, float]:
-        """Of the whole data, since a few rows cannot show thousands of cycles."""
-        sample = along(self.problem.columns)
-        shape = np.round((sample - sample[0]) / np.ptp(sample), 9), np.float32(np.ptp(sample))
-        key = (
-            b"".join(part.tobytes() for part in shape),
-            b"" if parent is None else np.float32(parent).tobytes(),
-        )
-        if key not in self._spectra:
-            residual = self._residual(self.whole, parent)
-            self._spectra[key] = spectrum_peaks(along(self.whole.columns), residual)
-        return self._spectra[key]
-
-    def _probes(self, free: Sequence[int]) -> Array:
-        """A few points at which the model is finite and has some shape."""
-        names = [self.problem.names[place] for place in free]
-        points = self.draw(names, None, _DRAWS)
-        curves = np.array([self.problem.predict(point) for point in points])
-        variety = np.nan_to_num(
-            np.median(np.abs(np.diff(curves)), axis=1) / np.abs(curves).max(axis=1)
-        )
-        usable = np.flatnonzero(np.isfinite(curves).all(axis=1))
-        return points[usable[np.argsort(-variety[usable], kind="stable")[:12]]]
+def _by_cost(outcomes: list[Outcome]) -> list[Outcome]:
+    return sorted((o for o in outcomes if o.cost < np.inf), key=lambda outcome: outcome.cost)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from adaptfit.models.calculus import gradient, linear_names
+from adaptfit.models.calculus import gradient, is_linear, linear_names
 from adaptfit.models.graph import ZERO, Node, apply, dependents, substitute, symbol, symbols, walk
 
 SUMS = ("add", "sub", "neg")
@@ -43,7 +43,24 @@ def terms_of(node: Node) -> list[tuple[int, Node]]:
     return terms
 
 
-def is_readable(expression: Node) -> bool:
+def structures_of(
+    expression: Node | None, names: Sequence[str], columns: Sequence[str]
+) -> list["Structure"]:
+    """A reading for each choice of linear parameters, the largest first, or none at all.
+
+    In level*(1 - a*f - b*g), either level is linear or both a and b are.
+    """
+    if expression is None or not _is_readable(expression):
+        return []
+    alone = [name for name in names if is_linear(expression, [name])]
+    choices = [linear_names(expression, alone)]
+    if left_out := [name for name in alone if name not in choices[0]]:
+        choices.append(linear_names(expression, left_out + choices[0]))
+    choices.sort(key=len, reverse=True)
+    return [Structure(expression, names, columns, linear) for linear in choices]
+
+
+def _is_readable(expression: Node) -> bool:
     measures: dict[Node, tuple[int, int]] = {}
     for node in walk([expression]):
         depth = max((measures[arg][0] for arg in node.args), default=0) + (node.op not in SUMS)
@@ -56,9 +73,10 @@ def is_readable(expression: Node) -> bool:
 class Structure:
     """A model over `columns`, with its free parameters `names` split into linear and others."""
 
-    def __init__(self, expression: Node, names: Sequence[str], columns: Sequence[str]) -> None:
-        self.expression = expression
-        self.linear = _most_linear(expression, names)
+    def __init__(
+        self, expression: Node, names: Sequence[str], columns: Sequence[str], linear: list[str]
+    ) -> None:
+        self.linear = linear
         self.nonlinear = [name for name in names if name not in self.linear]
         # The model is offset + Σ linear·basis.
         self.offset = substitute(expression, {symbol(name): ZERO for name in self.linear})
@@ -154,18 +172,9 @@ class Structure:
             for term in terms:
                 own = tuple(name for name in symbols(term) if counts[name] == 1)
                 blanks = {symbol(name): symbol(f"#{index}") for index, name in enumerate(own)}
-                if own:
+                if own and term in self.varying:
                     groups.setdefault((place, substitute(term, blanks)), []).append(own)
         return [group for group in groups.values() if len(group) > 1]
-
-
-def _most_linear(expression: Node, names: Sequence[str]) -> list[str]:
-    """In level*(1 - a*f - b*g), either level is linear or both a and b are."""
-    alone = [name for name in names if linear_names(expression, [name])]
-    chosen = linear_names(expression, alone)
-    left_out = [name for name in alone if name not in chosen]
-    other = linear_names(expression, left_out + chosen) if left_out else []
-    return other if len(other) > len(chosen) else chosen
 
 
 def _unguarded(root: Node) -> Node:

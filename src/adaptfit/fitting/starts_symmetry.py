@@ -21,7 +21,7 @@ class Symmetries:
 
     def __init__(self, search: Search, given: Array) -> None:
         problem, structure = search.problem, search.structure
-        self.problem, self.projection, self.given = problem, search.projection, given
+        self.problem, self.projection, self.given = problem, search.sampler.projection, given
         self.structure = structure
 
         def places(names: Any) -> list[int]:
@@ -37,13 +37,14 @@ class Symmetries:
 
     def usual_form(self, point: Array) -> Array:
         point = self._wrapped(point)
-        while True:
+        for _ in range(len(point) ** 2):
             preference = self.preference(point)
             others = (self._completed(point, other) for other in self._variants(point))
             better = (o for o in others if o is not None and self.preference(o) < preference)
             if (found := next(better, None)) is None:
-                return point
+                break
             point = found
+        return point
 
     def is_relabelling(self, point: Array, other: Array) -> bool:
         """Whether two points differ only by order, signs and phases."""
@@ -62,7 +63,8 @@ class Symmetries:
                 without = point.copy()
                 without[np.intersect1d(term, self.projection.linear)] = 0
                 curves.append(self.problem.predict(point) - self.problem.predict(without))
-            if (np.corrcoef(curves) < -0.9).any() and (np.inner(curves, curves) < 0).any():
+            sizes = np.linalg.norm(curves, axis=1)
+            if (np.inner(curves, curves) < -0.8 * np.outer(sizes, sizes)).any():
                 return True
         return False
 
@@ -123,9 +125,8 @@ class Symmetries:
         other = self._wrapped(other)
         if not self._is_same(point, other):
             same = replace(self.problem, y=self.problem.predict(point))
-            other = Projection(same, self.structure, self.projection.linear).complete(other[None])[
-                0
-            ][0]
+            projection = Projection(same, self.structure, self.projection.linear)
+            other = projection.complete(other[None])[0][0]
         return other if self._is_same(point, other) else None
 
     def _is_same(self, point: Array, other: Array, tolerance: float = 1e-9) -> bool:
@@ -161,4 +162,9 @@ class Symmetries:
             for group in self.twins
             for term in group
         ]
-        return round(distance, 9), (point[self.signed] < 0).sum(), negative.sum(), order
+        return (
+            round(distance, 6),
+            (point[self.signed] < 0).sum(),
+            negative.sum(),
+            np.argsort(np.argsort(order)).tolist(),
+        )
