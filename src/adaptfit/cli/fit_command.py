@@ -124,7 +124,7 @@ def _read_parameters(names: tuple[str, ...], options: dict[str, Any]) -> dict[st
 
 def _is_stack(file: Path, options: dict[str, Any]) -> bool:
     """With two axes a .npy file is a table, unless an option for stacks is given."""
-    from adaptfit.io.stacks import map_array
+    from adaptfit.io.array_columns import map_array
 
     is_array = file.suffix.lower() == ".npy"
     return is_array and (map_array(file).ndim > 2 or any(key in options for key in _STACK_OPTIONS))
@@ -138,7 +138,7 @@ def _refuse(options: dict[str, Any], keys: tuple[str, ...], job: str) -> None:
 def _fit_stack(file: Path, formula: str, options: dict[str, Any]) -> tuple[Any, "Inputs"]:
     from adaptfit.cli.fit_inputs import from_stack
     from adaptfit.fitting.batch import fit_many
-    from adaptfit.io.stacks import map_array
+    from adaptfit.io.array_columns import map_array
     from adaptfit.models.formula import split_equation
 
     _refuse(options, ("by", *_SINGLE_OPTIONS), "a stack")

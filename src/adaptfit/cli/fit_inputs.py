@@ -11,7 +11,7 @@ from adaptfit.cli.assignments import read_number, read_pairs
 from adaptfit.core.checks import Array
 from adaptfit.core.names import match_names
 from adaptfit.fitting.binding import response
-from adaptfit.io.stacks import map_array
+from adaptfit.io.array_columns import map_array
 from adaptfit.io.tables import Table, read_table
 from adaptfit.models.formula import parse, split_equation
 

@@ -40,7 +40,7 @@ _MODULES = {
     "surface.constraints": "ConstrainedOptimum",
     "surface.ensemble": "Ensemble",
     "surface.measuring": "Bowl",
-    "surface.moments": "Recursion Forgetting",
+    "surface.moments": "Recursion Forgetting Boosted",
     "surface.quadratic": "ErrorSurface",
     "surface.roots": "Root",
     "surface.theory": "Modes Prediction",

@@ -10,6 +10,15 @@ from adaptfit.io.cells import Kind
 from adaptfit.io.shape import MAX_COLUMNS
 
 
+def map_array(path: Path) -> Array:
+    """The array in a .npy file, left on disk."""
+    try:
+        # Mapping refuses pickles, and a header that promises more than the file holds.
+        return np.lib.format.open_memmap(path, "r")
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"{path} is truncated or not a plain .npy array: {error}") from None
+
+
 def with_fields(names: list[str], columns: list[Array]) -> Array:
     return np.rec.fromarrays(columns, [(n, c.dtype) for n, c in zip(names, columns, strict=True)])
 
@@ -18,11 +27,7 @@ class ArrayColumns:
     """An array shaped (rows,) or (rows, columns), or one with named fields."""
 
     def __init__(self, path: Path) -> None:
-        try:
-            # Mapping refuses pickles, and a header that promises more than the file holds.
-            self.array = np.array(np.lib.format.open_memmap(path, "r"))
-        except (ValueError, EOFError) as error:
-            raise ValueError(f"{path} is truncated or not a plain .npy array: {error}") from None
+        self.array = np.array(map_array(path))
         shape, fields = self.array.shape, self.array.dtype.names
         if len(shape) not in ((1,) if fields else (1, 2)) or not self.array.size:
             raise ValueError(f"{path} must be shaped (rows,) or (rows, columns), not {shape}")

@@ -6,17 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from adaptfit.core.checks import Array
+from adaptfit.io.array_columns import with_fields
 from adaptfit.io.atomic import replacing
 from adaptfit.io.table_writing import check_table_name, save_array, write_table
-
-
-def map_array(path: Path) -> Array:
-    """The array in a .npy file, left on disk."""
-    try:
-        # Mapping refuses pickles, and a header that promises more than the file holds.
-        return np.lib.format.open_memmap(path, "r")
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"{path} is truncated or not a plain .npy array: {error}") from None
 
 
 def check_maps_name(path: Path) -> None:
@@ -32,10 +24,7 @@ def write_maps(path: Path, maps: Mapping[str, Array]) -> None:
         return
     with replacing(path) as partial:
         if suffix == ".npy":
-            save_array(
-                partial,
-                np.rec.fromarrays(list(maps.values()), [(n, a.dtype) for n, a in maps.items()]),
-            )
+            save_array(partial, with_fields(list(maps), list(maps.values())))
         else:
             with partial.open("wb") as file:
                 taken = ("file", "allow_pickle")  # by savez's own arguments

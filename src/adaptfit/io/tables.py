@@ -140,7 +140,8 @@ class Table(Recording, Mapping[str, Array]):
         return self._columns.place(row)
 
     def source(self, indices: Sequence[int]) -> Source:
-        values = np.column_stack([self.numbers(index) for index in indices])
+        columns = [self.numbers(index) for index in indices]
+        values = columns[0] if len(columns) == 1 else np.column_stack(columns)
         return ArraySource(str(self.path), values, self.rate)
 
     @functools.cached_property

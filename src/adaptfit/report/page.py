@@ -21,12 +21,13 @@ _PAGE = """<!doctype html>
 <style>
 body {{ font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
   max-width: 64rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }}
-h3 {{ font-size: 1.4rem; margin: 0 0 1rem }}
-section {{ overflow-x: auto; margin-bottom: 1.5rem }}
+section {{ display: flex; flex-wrap: wrap; align-items: start; column-gap: 3rem;
+  overflow-x: auto; margin-bottom: 1.5rem }}
+h3 {{ width: 100%; font-size: 1.4rem; margin: 0 0 1rem }}
 table {{ border-collapse: collapse; margin-bottom: 1rem; font-variant-numeric: tabular-nums }}
 th, td {{ text-align: left; vertical-align: top; padding: .2rem 1.5rem .2rem 0;
   border-bottom: 1px solid #e3e7ee }}
-p {{ margin: .4rem 0 }}
+p {{ width: 100%; margin: .2rem 0 }}
 img {{ display: block; max-width: 100%; margin-bottom: 1.5rem }}
 </style>
 </head>
