@@ -157,7 +157,7 @@ def _add_parameters(stack: Stack, bound: Bound, start: Any, bounds: Any, fixed: 
 
 
 def _add_points(stack: Stack, bound: Bound, sigma: Any, mask: Any) -> None:
-    points = stack.arrays["y"].shape[-1:]
+    points = (stack.points,)
     for name, column in bound.columns.items():
         stack.add(("column", name), name, column, points)
     if sigma is not None:

@@ -31,7 +31,7 @@ class Passes:
         self.plan, self.stack, self.executor = plan, stack, executor
         self.threads = thread_count(threads)
         self.n = len(plan.model.names)
-        self.size = max(1, _CHUNK_SLOPES // (stack.arrays["y"].shape[-1] * (self.n + 2)))
+        self.size = max(1, _CHUNK_SLOPES // (stack.points * (self.n + 2)))
         if plan.device == "cuda":
             # Threads only overlap copies. An array that is on its GPU already stays with this one.
             streams = 1 if on_device(stack.arrays["y"]) else _GPU_THREADS

@@ -32,6 +32,11 @@ class Stack:
         self.shape, self.arrays, self.shared = shape, arrays, shared
         self.fits = math.prod(shape)
 
+    @property
+    def points(self) -> int:
+        *_, points = self.arrays["y"].shape
+        return int(points)
+
     def add(self, key: Hashable, label: str, values: Any, trailing: tuple[int, ...] = ()) -> None:
         """Broadcast an argument over the fits. `trailing` is its shape for one fit."""
         array = values if is_dask(values) else np.asanyarray(values)
