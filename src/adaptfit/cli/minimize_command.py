@@ -52,6 +52,7 @@ def command(
       adaptfit minimize "x + abs(sin(32*x))" --within x=0:3.14 --maximize
       adaptfit minimize "x^2 + y^2" --subject-to "x + y = 1"
     """
+    from adaptfit.cli.assignments import read_number, read_pairs, read_range
     from adaptfit.descent.box import default_start, read_bounds
     from adaptfit.descent.constraints import sort_relations
     from adaptfit.descent.methods import METHODS
@@ -60,9 +61,11 @@ def command(
     formula = formula.strip()
     eq, ineq = sort_relations(text.strip() for text in subject_to)
     names = variable_names(formula, None, None, eq, ineq)
-    given = {name: _number(text) for name, text in _pairs("--start", start, names).items()}
-    bounds = {name: _range(text) for name, text in _pairs("--within", within, names).items()}
-    box = read_bounds(bounds, names) if names else read_bounds(None, names)
+    given = {name: read_number(text) for name, text in read_pairs("--start", start, names).items()}
+    bounds = {
+        name: read_range(text) for name, text in read_pairs("--within", within, names).items()
+    }
+    box = read_bounds(bounds or None, names)
     first = dict(zip(names, default_start(box).tolist(), strict=False)) | given
     settings = {key: value for key, value in settings.items() if value is not None}
     settings |= {"eq": eq, "ineq": ineq, "history": bool(report), "progress": sys.stderr.isatty()}
@@ -88,32 +91,3 @@ def command(
     emit(result, as_json, report, notes=notes if result.converged else ())
     if not result.converged:
         raise ConvergenceError(result.message, result)
-
-
-def _pairs(option: str, words: tuple[str, ...], names: list[str]) -> dict[str, str]:
-    pairs = {}
-    for item in (item for word in words for item in word.split(",") if item.strip()):
-        name, equals, text = (part.strip() for part in item.partition("="))
-        if not equals or name not in names or name in pairs:
-            known = ", ".join(names)
-            raise ValueError(f"cannot use {option} {item.strip()}: give NAME=... once, for {known}")
-        pairs[name] = text
-    return pairs
-
-
-def _range(text: str) -> tuple[float | None, ...]:
-    if text.count(":") != 1:
-        raise ValueError(f"write a range as LOW:HIGH, not {text!r}")
-    return tuple(_number(end) if end.strip() else None for end in text.split(":"))
-
-
-def _number(text: str) -> float:
-    """A number, or a constant formula such as 2*pi."""
-    from adaptfit.descent.symbolic import real_expression
-
-    if text.strip().lstrip("+-") == "inf":
-        return float(text)
-    node = real_expression(text)
-    if node.op != "constant":
-        raise ValueError(f"{text!r} is not a number")
-    return float(node.value)

@@ -75,7 +75,9 @@ def read_bounds(bounds: Any, names: Sequence[str], size: int | None = None) -> A
         raise ValueError("bounds must hold a (low, high) pair for each variable") from None
     if not pairs or len(pairs) != (size or len(pairs)):
         raise ValueError(f"bounds has {len(pairs)} pairs for {size or 'the'} variables")
-    for index in np.flatnonzero(~(box[0] <= box[1]) | (box[0] == np.inf) | (box[1] == -np.inf)):
+    for index in np.flatnonzero(
+        ~(box[0] <= box[1]) | (box[0] == np.inf) | (box[1] == -np.inf)
+    ).tolist():
         name = names[index] if names else f"x[{index}]"
         low, high = box[:, index]
         raise ValueError(f"the bounds of {name} are ({low:g}, {high:g}); give low ≤ high")

@@ -39,7 +39,8 @@ def split_relation(text: str) -> tuple[list[str], list[str]]:
 
 def sort_relations(texts: Iterable[str]) -> tuple[list[str], list[str]]:
     """Written constraints as `eq` and `ineq`."""
-    eq, ineq = [], []
+    eq: list[str] = []
+    ineq: list[str] = []
     for text in texts:
         signs = split_relation(text)[1]
         if not signs:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from adaptfit.core.checks import Array
+from adaptfit.descent.augmented import AugmentedLagrangian
 from adaptfit.descent.constraints import Constraints
 from adaptfit.descent.landscape import Landscape
 from adaptfit.descent.local import descend
@@ -208,9 +209,8 @@ class ConstrainedDescent:
 
         def strayed(x: Array, value: float) -> bool:
             growth = max(1, np.abs(x / problem.extents(state.x)).max())
-            return bool(
-                (np.abs(constraints.shortfalls(constraints.values(x))) > 0.1 * growth * spans).any()
-            )
+            broken = np.abs(constraints.shortfalls(constraints.values(x)))
+            return bool((broken > 0.1 * growth * spans).any())
 
         drop = max(self.land.top - state.value, 0)
         outcome, x, land = self._descend(merit, state, drop, strayed)
@@ -228,13 +228,12 @@ class ConstrainedDescent:
                 raise outcome
             return new
         # SQP's point meets the constraints to rounding, so it is kept if it is as good.
-        gain = merit.value(state.x) - outcome.value
-        slight = self.tolerance**2 * drop if self.land.vanished(state.value) else 0
+        slight = 20 * max(land.noise, land.rounding(state.value))
+        if self.land.vanished(state.value):
+            slight = max(slight, self.tolerance**2 * drop)
         near = (np.abs(x - state.x) <= self.tolerance * self.land.sizes(x)).all()
-        as_good = gain <= max(20 * land.noise, 20 * land.rounding(state.value), slight) or (
-            near and state.value <= new.value
-        )
-        if as_good and self._settled(merit, state):
+        as_good = merit.value(state.x) - outcome.value <= slight
+        if (as_good or (near and state.value <= new.value)) and self._settled(merit, state):
             new = state
         elif not self._settled(merit, new):
             return new
@@ -245,7 +244,7 @@ class ConstrainedDescent:
     def _is_constant(self, state: State) -> bool:
         return state.value == self.land.top and not state.gradient.any()
 
-    def _settled(self, merit: "AugmentedLagrangian", state: State) -> bool:
+    def _settled(self, merit: AugmentedLagrangian, state: State) -> bool:
         """Whether each constraint holds, and is tight if it pushes."""
         gaps = merit.gaps(state.levels)
         cost = np.abs(gaps) @ np.abs(state.multipliers)
@@ -260,31 +259,3 @@ class ConstrainedDescent:
         move = correction(self.problem, state, step, state.levels)
         slight = (np.abs(move) <= 1e-7 * self.problem.extents(state.x)).all()
         return self.land.clip(state.x + move) if slight else state.x
-
-
-class AugmentedLagrangian(Objective):
-    """f + Σ (−multiplier·gap + ½·penalty·gap²), after Powell, Hestenes and Rockafellar."""
-
-    def __init__(self, problem: Problem, state: State, penalties: Array) -> None:
-        self._inner = problem.land.objective
-        super().__init__(self._value, self._inner.names)
-        self._problem, self._multipliers, self._penalties = problem, state.multipliers, penalties
-        if self._inner.exact:
-            self.slopes = self._slopes
-
-    def gaps(self, levels: Array) -> Array:
-        """The levels, but for inequalities so slack that they exert no force."""
-        slack = np.minimum(levels, self._multipliers / self._penalties)
-        return np.where(self._problem.constraints.equal, levels, slack)
-
-    def forces(self, levels: Array) -> Array:
-        forces = self._multipliers - self._penalties * levels
-        return np.where(self._problem.constraints.equal, forces, np.maximum(forces, 0))
-
-    def _value(self, x: Array) -> float:
-        gaps = self.gaps(self._problem.constraints.values(x))
-        return self._inner.value(x) + float(gaps @ (self._penalties * gaps / 2 - self._multipliers))
-
-    def _slopes(self, x: Array) -> Array:
-        levels = self._problem.constraints.values(x)
-        return self._inner.gradient(x) - self.forces(levels) @ self._problem.jacobian(x, levels)

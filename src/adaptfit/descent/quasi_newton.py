@@ -52,7 +52,7 @@ class _LimitedInverse:
         if held is not None:
             gradient = np.where(held, 0, gradient)
             masked = [(np.where(held, 0, s), np.where(held, 0, y)) for s, y, _ in pairs]
-            pairs = [(s, y, bend) for s, y in masked if (bend := s @ y) > 0]
+            pairs = [(s, y, bend) for s, y in masked if (bend := float(s @ y)) > 0]
         direction, weights = -gradient, []
         for step, change, bend in reversed(pairs):
             weights.append(step @ direction / bend)

@@ -89,7 +89,7 @@ def _stays_idle(
     beside = np.clip(x + _TRIAL_MOVE * lengths * irregular(len(x)), *box)
     values = np.atleast_1d(function(beside))
     changes = [_change(function, beside, values, *pair, box) for pair in enumerate(lengths * idle)]
-    return ~(np.array(changes) > 1e-6 * levels).any(axis=1)
+    return np.logical_not((np.array(changes) > 1e-6 * levels).any(axis=1))
 
 
 def _telling_distance(

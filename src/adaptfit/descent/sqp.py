@@ -11,7 +11,7 @@ import numpy as np
 
 from adaptfit.core.checks import Array
 from adaptfit.descent.constraints import Constraints
-from adaptfit.descent.landscape import EPSILON, Landscape
+from adaptfit.descent.landscape import EPSILON, Landscape, Point
 from adaptfit.descent.subproblem import solve_quadratic
 
 # A constraint holds if a move of this share of the variables' sizes would make it exact.
@@ -99,7 +99,7 @@ def sqp(problem: Problem, state: State, guess: Array | None = None) -> Iterator[
             break
         new, fall = found
         short = (np.abs(step.move) <= 0.1 * land.tolerance * land.sizes(state.x)).all()
-        idle += 2 if short else land.negligible(state, new.x - state.x, fall)
+        idle += 2 if short else land.negligible(Point(*state[:3]), new.x - state.x, fall)
         change = new.gradient - state.gradient - step.multipliers @ (new.jacobian - state.jacobian)
         hessian = _updated(hessian, new.x - state.x, change, fresh)
         state, fresh = new, False

@@ -11,9 +11,9 @@ import numpy as np
 from adaptfit.core.checks import Array
 from adaptfit.core.errors import Interrupted
 from adaptfit.descent.constraints import Constraints
-from adaptfit.descent.minimization import Run
 from adaptfit.descent.monitor import Monitor
 from adaptfit.descent.objective import Objective
+from adaptfit.descent.run import Run
 from adaptfit.descent.solution import Solution
 from adaptfit.fitting.problem import Problem
 from adaptfit.fitting.result import FitResult

@@ -49,10 +49,10 @@ def plot_contours(
     tracks = {label: _thinned(np.asarray(path, float)) for label, path in (paths or {}).items()}
     box = np.repeat([[-np.inf], [np.inf]], len(centre), 1) if bounds is None else bounds
     plane = _plane(centre, list(tracks.values()), names, box)
-    ticks = [np.linspace(*ends, _GRID if len(centre) > 1 else 1000) for ends in plane.limits.T]
+    ticks = [np.linspace(a, b, _GRID if len(centre) > 1 else 1000) for a, b in plane.limits.T]
     grid = plane.origin + np.stack(np.meshgrid(*ticks), -1) @ plane.directions
     heights = _sample(function, grid, box)[..., 0]
-    levels = np.moveaxis(_sample(constraints, grid, box), -1, 0) if constraints else []
+    levels: Any = np.moveaxis(_sample(constraints, grid, box), -1, 0) if constraints else []
     if len(centre) == 1:
         _draw_curve(axes, ticks[0], heights, levels[equalities:])
     else:
@@ -147,7 +147,9 @@ def _draw_curve(axes: Axes, ticks: Array, heights: Array, inequalities: Any) -> 
 def _draw_surface(axes: Axes, ticks: list[Array], heights: Array) -> None:
     """Bands of set areas, finer near the bottom, which suit any range of values."""
     known = heights[np.isfinite(heights)]
-    levels = np.unique(np.quantile(known, np.linspace(0, 1, _LEVELS) ** 2)) if known.size else []
+    levels: Any = (
+        np.unique(np.quantile(known, np.linspace(0, 1, _LEVELS) ** 2)) if known.size else []
+    )
     if len(levels) > 1:
         from matplotlib.colors import BoundaryNorm
 

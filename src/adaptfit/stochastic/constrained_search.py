@@ -15,9 +15,9 @@ from adaptfit.core.checks import Array
 from adaptfit.core.errors import Interrupted
 from adaptfit.core.progress import progress_bar
 from adaptfit.descent.constraints import Constraints
-from adaptfit.descent.minimization import Run
 from adaptfit.descent.monitor import Monitor, Stop
 from adaptfit.descent.objective import Objective, call_defined, one_number
+from adaptfit.descent.run import Run
 from adaptfit.descent.solution import Solution
 
 # A constraint holds if it is broken by no more than this share of its range over the box.
@@ -82,7 +82,9 @@ class _Search:
 
     def _sample(self, start: Array | None, rng: np.random.Generator) -> tuple[list[Array], float]:
         """Starts with the most promising last, and the objective's range."""
-        points = rng.uniform(*self.box, (min(max(self.budget // 25, 1), 200), self.box.shape[1]))
+        points = rng.uniform(
+            self.box[0], self.box[1], (min(max(self.budget // 25, 1), 200), self.box.shape[1])
+        )
         if start is not None:
             points[0] = start
         self.monitor.x = points[0]
