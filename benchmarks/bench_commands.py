@@ -4,6 +4,7 @@ The scripts are given the settings that the commands have to find.
 """
 
 import functools
+import os
 import shlex
 import subprocess
 import sys
@@ -59,11 +60,13 @@ def main():
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         write_record(Path(folder, "record.csv"))
+        # Both sides keep their bytecode, as after an ordinary install.
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
 
         def runner(*arguments):
             line = [sys.executable, *arguments]
             return functools.partial(
-                subprocess.run, line, cwd=folder, check=True, capture_output=True
+                subprocess.run, line, cwd=folder, env=environment, check=True, capture_output=True
             )
 
         for line, script in JOBS.items():

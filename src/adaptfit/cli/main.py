@@ -1,5 +1,6 @@
 """The `adaptfit` program: finds the command, and turns every failure into a line and a code."""
 
+import gc
 import importlib
 import logging
 import os
@@ -90,4 +91,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.formatwarning = lambda message, *_, **__: f"adaptfit: warning: {message}\n"
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    # Importing Numba makes many lasting objects, which collections would only scan again.
+    gc.set_threshold(100_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
