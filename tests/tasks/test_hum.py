@@ -80,6 +80,11 @@ def test_a_given_frequency():
     assert removed_db(signal, hum, 1000, frequency=16.7) > 30
 
 
+def test_hum_that_has_lost_its_low_harmonics():
+    hum = make_hum(40_000, 8000, 50, "mild", (0, 0, 0, 0, 1, 0.5, 1, 0.3))
+    assert removed_db(0.1 * noise(40_000), hum, 8000) > 35
+
+
 def test_a_buzz_of_many_harmonics():
     hum = make_hum(48_000, 16_000, 50, "mild", 1 / np.arange(1, 101))
     result = af.remove_hum(hum + 0.01 * noise(48_000), rate=16_000)
@@ -135,6 +140,7 @@ def bass_notes():
         (heartbeats(20, 500, per_minute=60), 500),
         (heartbeats(20, 500, per_minute=75) + 1e-3 * noise(10_000), 500),
         (np.sin(2 * np.pi * 200 * np.arange(9000) / 8000), 8000),
+        (np.sin(2 * np.pi * 182 * np.arange(9000) / 1000) + 0.1 * noise(9000), 1000),
         (bass_notes(), 2000),
     ],
 )

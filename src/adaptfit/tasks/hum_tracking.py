@@ -17,7 +17,7 @@ from adaptfit.tasks.hum_smoothing import pool, pooling, smooth, smooth_line
 from adaptfit.tasks.hum_weights import jitter, noise_weights, power, usable_frames
 
 MAX_HARMONICS = 200
-_SEARCHED = 8  # harmonics in which hum is looked for
+_SEARCHED = (3, 8)  # harmonics in which hum is looked for, at first and failing that
 _FIRST_BATCH = 24  # harmonics that are tried once it is found; more follow while lines go on
 _MOST_GUIDES, _MOST_PASSES = 6, 8
 _ROUNDING = 1e-6  # of the signal's range: an exactly periodic signal rounds into lines this faint
@@ -44,7 +44,9 @@ class Track:
 
     def in_tune(self) -> bool:
         mean = np.average(self.frequency, weights=self.power[1:])
-        return bool(abs(mean / self.nominal - 1) < TOLERANCE)
+        # One line that is not the fundamental is weak evidence, so it must be better in tune.
+        lone = len(self.harmonics) == 1 and self.harmonics[0] > 1
+        return bool(abs(mean / self.nominal - 1) < TOLERANCE * (0.4 if lone else 1))
 
 
 def clean_stretch(
@@ -56,13 +58,11 @@ def clean_stretch(
     """
     cleaned, tracks = signal, []
     groups = [np.arange(signal.shape[1])]
-    expected = len(nominals) == 1
     while groups:
         group = groups.pop()
         whole = len(group) == signal.shape[1]
         part = signal if whole else np.ascontiguousarray(signal[:, group])
-        candidates = [_Hum(part, rate, nominal) for nominal in nominals]
-        candidates = [hum for hum in candidates if hum.find_guide(expected)]
+        candidates = _candidates(part, rate, nominals)
         if not candidates:
             continue
         hum = max(candidates, key=_Hum.loudness)
@@ -83,10 +83,19 @@ def clean_stretch(
     return cleaned, tracks
 
 
+def _candidates(signal: Array, rate: float, nominals: Sequence[float]) -> list["_Hum"]:
+    for harmonics in _SEARCHED:
+        searches = (_Hum(signal, rate, nominal, harmonics) for nominal in nominals)
+        found = [hum for hum in searches if hum.find_guide(expected=len(nominals) == 1)]
+        if found or rate < 2 * (harmonics + 1) * min(nominals):
+            break
+    return found
+
+
 class _Hum:
     """The search for hum at one nominal frequency, and then its estimate."""
 
-    def __init__(self, signal: Array, rate: float, nominal: float) -> None:
+    def __init__(self, signal: Array, rate: float, nominal: float, harmonics: int) -> None:
         self.signal = self.cleaned = signal
         self.nominal = nominal
         self.carrier = Carrier.steady(rate / nominal, len(signal))
@@ -94,7 +103,7 @@ class _Hum:
         self.usable = usable_frames(self.moving)[:, None]
         unfolded = int(self.carrier.period / 2)
         self.highest = min(MAX_HARMONICS, max(FOLDED_HARMONICS, unfolded))
-        self.seen = self.carrier.demodulate(signal, min(_SEARCHED, unfolded))
+        self.seen = self.carrier.demodulate(signal, min(harmonics, unfolded))
         self.weights = noise_weights(jitter(self.seen), self.seen, self.usable)
         self.lines = find_lines(self.seen, self.weights)
         self.envelopes = np.zeros_like(self.seen)
