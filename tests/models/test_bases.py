@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,7 +47,6 @@ def test_memory_polynomial_beats_linear_taps_on_the_amplifier(data):
     )
     halves = slice(len(x) // 2), slice(len(x) // 2, None)
     linear, curved = (residual_db(bases.memory_polynomial(x, k, 8), d, *halves) for k in (1, 5))
-    print(linear, curved)
     assert curved < linear - 4
 
 
@@ -99,3 +101,7 @@ def test_single_precision_is_kept(make):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_bases_are_public_in_a_fresh_process():
+    subprocess.run([sys.executable, "-c", "import adaptfit; adaptfit.bases.polynomial"], check=True)

@@ -27,7 +27,7 @@ __all__ = [
 ]
 
 MAX_COLUMNS = 10_000
-_ROWS_PER_CENTRE = 200  # more rows than this hardly move a centre
+_ROWS_PER_CENTRE = 150  # more rows than this hardly move a centre
 _BLOCK_VALUES = 32_768  # a block of this many values stays in the cache
 
 
@@ -154,20 +154,22 @@ def _cluster(points: Array, count: int, seed: int) -> Array:
     from scipy.cluster.vq import vq
 
     random = np.random.default_rng(seed)
-    if len(points) > (enough := max(10_000, _ROWS_PER_CENTRE * count)):
+    if len(points) > (enough := max(3000, _ROWS_PER_CENTRE * count)):
         points = points[random.choice(len(points), enough, replace=False)]
-    chosen = [points[random.integers(len(points))]]
+    axes = np.ascontiguousarray(points.T)
+    chosen = [random.integers(len(points))]
     distance = np.full(len(points), np.inf)
     while len(chosen) < count:
-        distance = np.minimum(distance, ((points - chosen[-1]) ** 2).sum(axis=1))
-        if not distance.any():
+        np.minimum(distance, ((axes - axes[:, chosen[-1], None]) ** 2).sum(axis=0), out=distance)
+        shares = distance.cumsum()
+        if not shares[-1]:
             break
-        chosen.append(points[random.choice(len(points), p=distance / distance.sum())])
-    centres = np.array(chosen)
-    for _ in range(20):
+        chosen.append(shares.searchsorted(random.random() * shares[-1], "right"))
+    centres = points[chosen]
+    for _ in range(10):
         nearest, _ = vq(points, centres, check_finite=False)
         members = np.bincount(nearest, minlength=len(centres))[:, None]
-        sums = np.column_stack([np.bincount(nearest, axis, len(centres)) for axis in points.T])
+        sums = np.column_stack([np.bincount(nearest, axis, len(centres)) for axis in axes])
         np.divide(sums, members, out=centres, where=members > 0)
     return centres[np.lexsort(centres.T[::-1])]
 
