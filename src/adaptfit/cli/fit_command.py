@@ -81,6 +81,8 @@ def command(
       adaptfit fit plate.csv "rate = top*dose/(k + dose)" --by well -o wells.csv
       adaptfit fit stack.npy "y = a*exp(-t/tau)" --at t=0:5 -o maps.npz
     """
+    import numpy as np
+
     from adaptfit.cli.fit_inputs import names_in
     from adaptfit.io.stacks import check_maps_name, write_maps
     from adaptfit.tasks.fit_tables import result_columns
@@ -94,11 +96,12 @@ def command(
         result, inputs = _fit_stack(file, formula, options)
     else:
         result, inputs = _fit_table(file, formula, options, layout)
-    notes, extra = _binding(inputs, list(result.params)), {"binding": inputs.sources}
+    notes = _binding(inputs, list(result.params))
+    extra: dict[str, Any] = {"binding": inputs.sources}
     if profile and result.converged:
         extra["profile"] = result.confidence_intervals(profile=True)
         notes += _profile_notes(result, extra["profile"])
-    answered = bool(getattr(result.converged, "any", lambda: result.converged)())
+    answered = np.any(result.converged)
     if answered and out is not None:
         write_maps(out, result_columns(result, indexed=out.suffix.lower() not in (".npz", ".npy")))
     if answered and save is not None:

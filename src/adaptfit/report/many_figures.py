@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
 from adaptfit.core.checks import Array
 from adaptfit.fitting.batch_result import ManyFits
@@ -33,13 +32,14 @@ def figure(result: ManyFits) -> Figure:
     names = list(result.params)[:_MOST_PARAMETERS]
     page, panels = _panels(2 * len(names) + 2)
     good = _plane(result.converged)
-    layers = [
-        (f"{name}{kind}", values[name])
-        for name in names
-        for kind, values in (("", result.params), (", standard error", result.stderr))
-    ]
-    for axes, (label, values) in zip(panels, [*layers, ("RSS", result.rss)], strict=False):
-        _draw_map(axes, np.where(good, _plane(values), np.nan), plain(label))
+    pairs = [(_plane(result.params[name]), _plane(result.stderr[name])) for name in names]
+    # Fits to bare background fix few of their parameters, and would take up all the colours.
+    sure = good & (np.mean([abs(values) > 3 * errors for values, errors in pairs], axis=0) >= 0.5)
+    sure = sure if sure.sum() > 0.02 * good.sum() else good
+    for index, (name, (values, errors)) in enumerate(zip(names, pairs, strict=True)):
+        _draw_map(panels[2 * index], values, good, sure, plain(name))
+        _draw_map(panels[2 * index + 1], errors, good, sure, plain(f"{name}, standard error"))
+    _draw_map(panels[-2], _plane(result.rss), good, good, "RSS")
     _draw_status(panels[-1], _plane(result.status))
     shape = np.squeeze(result.rss).shape
     middle = ", ".join(str(size // 2) for size in shape[:-2])
@@ -94,7 +94,7 @@ def _draw_curves(axes: Axes, result: GroupFits, labels: list[str]) -> None:
             axes.plot(grid, only.predict({name: grid}), color=f"C{group}", linewidth=1)
     axes.set(xlabel=plain(name), ylabel=response_label(result.model))
     axes.set_title(f"The first {_MOST_CURVES} groups" * (len(labels) > _MOST_CURVES))
-    axes.legend(fontsize="small", ncols=2, loc="upper right")
+    axes.legend(fontsize="small", ncols=2, loc="best" if len(x) < 5000 else "upper right")
 
 
 def _plane(values: Array) -> Array:
@@ -115,10 +115,11 @@ def _show(axes: Axes, plane: Array, **style: Any) -> Any:
     )
 
 
-def _draw_map(axes: Axes, plane: Array, label: str) -> None:
-    finite = plane[np.isfinite(plane)]
-    # Fits to bare background can lie orders of magnitude away, and would take up all the colours.
+def _draw_map(axes: Axes, plane: Array, good: Array, typical: Array, label: str) -> None:
+    """The `good` fits, in colours that span the `typical` ones."""
+    finite = plane[typical & np.isfinite(plane)]
     low, high = np.percentile(finite, [2, 98]) if finite.size else (0, 1)
+    plane = np.where(good, plane, np.nan)
     axes.set(title=label, facecolor="lightgrey")
     axes.figure.colorbar(_show(axes, plane, vmin=low, vmax=high), ax=axes, extend="both")
 
@@ -127,8 +128,7 @@ def _draw_status(axes: Axes, status: Array) -> None:
     codes, places = np.unique(status, return_inverse=True)
     colours = ["whitesmoke" if code == Status.CONVERGED else f"C{code}" for code in codes]
     shades = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(codes) - 0.5}
-    _show(axes, places.reshape(status.shape), **shades)
+    image = _show(axes, places.reshape(status.shape), **shades)
     names = [Status(code).name.lower().replace("_", " ") for code in codes]
-    patches = [Patch(facecolor=colour, edgecolor="grey") for colour in colours]
-    axes.legend(patches, names, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
+    axes.figure.colorbar(image, ax=axes).set_ticks(range(len(codes)), labels=names)
     axes.set_title("status")
