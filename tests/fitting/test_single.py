@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import adaptfit as af
 from adaptfit.core.errors import Interrupted
@@ -265,6 +265,46 @@ def test_the_place_of_a_jump():
     assert result.undetermined == ["t"]
 
 
+@pytest.mark.parametrize("start", [(0, 0, 0), (1e-30, 1, 0), (1e30, 1e10, -1e20)])
+def test_absurd_starts(start):
+    assert af.fit(DECAY, X, Y, start).params == pytest.approx(af.fit(DECAY, X, Y, START).params)
+
+
+def test_optima_at_which_the_slopes_are_singular():
+    steps = np.arange(1.0, 11)
+    jennrich = af.fit("exp(x*a) + exp(x*b)", steps, 2 + 2 * steps, (0.3, 0.4))
+    assert jennrich.rss == pytest.approx(124.362, abs=5e-4)
+    for model in ("a^2*x + c", "sqrt(a)*x + c"):
+        result = af.fit(model, X, Y, (1, 1), bounds={"a": (0, None)} if "sqrt" in model else None)
+        assert result.rss == pytest.approx(40 * Y.var())
+
+
+def test_a_runaway_is_no_answer():
+    with pytest.raises(af.ConvergenceError):
+        af.fit("1/log(a) + 0*x", X, 0 * X - 1, [2], bounds=(1.5, None))
+
+
+def test_a_fixed_parameter_may_have_an_infinite_slope():
+    assert af.fit("a*sqrt(x - b)", X, 2 * X**0.5, {"a": 1}, fixed={"b": 0}).params[
+        "a"
+    ] == pytest.approx(2)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_counts_whose_likeliest_model_touches_zero(seed):
+    counts = np.random.default_rng(seed).poisson(8 * np.exp(-X))
+    result = af.fit(DECAY, X, counts, (5, 1, 0.1), loss="poisson")
+
+    def deviance(params):
+        a, tau, last = params
+        mean = decay(X, a, tau, last - a * np.exp(-8 / tau)).clip(1e-300)
+        return 2 * np.sum(special.xlogy(counts, counts / mean) - counts + mean)
+
+    best = optimize.minimize(deviance, (8, 1, 0.01), bounds=[(0, None)] * 3, tol=1e-13)
+    assert vector(result.params)[:2] == pytest.approx(best.x[:2], rel=1e-3)
+    assert result.status == "converged"
+
+
 def test_poisson_counts():
     x, counts = np.arange(8), np.array([20, 11, 8, 4, 2, 2, 0, 1])
     with pytest.raises(ValueError, match=r"sigma\[6\].*poisson"):
@@ -369,6 +409,7 @@ def test_missing_values():
         ({"model": "2*x", "start": None}, "no parameter"),
         ({"model": "a*1j*x", "start": None}, "y is real"),
         ({"model": "a*log(x)", "start": [1]}, r"index 0 \(x = 0\)"),
+        ({"y": Y * 1e-170}, "rescale"),
         ({"start": {"tua": 1}}, "'tua', but the parameters"),
         ({"start": {"a": "big"}}, "real number"),
         ({"bounds": {"a": (3, 4)}}, "a starts at 2"),

@@ -14,6 +14,7 @@ from adaptfit.fitting.posing import real_columns, real_model, real_rows
 from adaptfit.fitting.problem import GraphModel, Problem
 from adaptfit.fitting.solving import Outcome, pack_settings, solve, solve_batch
 from adaptfit.fitting.workspace import COST, NUMBERS, POINTS, RSS, STATUS, Status
+from adaptfit.models.graph import Node
 from adaptfit.models.rows import row_code
 
 # Longer curves, or larger models, fill the lanes with their own points and go one at a time.
@@ -87,6 +88,11 @@ class Plan:
     device: str
 
     @property
+    def expression(self) -> Node:
+        assert self.model.expression
+        return self.model.expression
+
+    @property
     def finds_scale(self) -> bool:
         return self.loss in robust.TUNING and self.loss_scale is None
 
@@ -119,7 +125,7 @@ class Chunk:
             np.stack(np.broadcast_arrays(*columns.values()), 1),
             *(_by_parameter(curves, kind, len(names)) for kind in ("start", "low", "high")),
             np.sqrt(np.broadcast_to(plan.ridge, (1, len(names)))),
-            np.array([plan.loss_scale or 1.0]),
+            np.array([plan.loss_scale or 0.0]),
         )
 
     def fit(self, start: Array | None = None, rows: Array | None = None, **options: Any) -> Table:

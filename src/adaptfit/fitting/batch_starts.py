@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from adaptfit.core.checks import Array
-from adaptfit.fitting import recovery
+from adaptfit.fitting import recovery, stalls
 from adaptfit.fitting.batch_chunk import Chunk, Table
 from adaptfit.fitting.batch_passes import Attempt, Passes
 from adaptfit.fitting.problem import Problem
@@ -85,8 +85,12 @@ def retry(passes: Passes, table: Table, had_starts: bool, limited: bool) -> None
     else:
         unfinished = np.flatnonzero(table.status == Status.ITERATION_LIMIT)
         review.where_it_helps(unfinished, review.persist)
-    if any(node.op in _KINKS for node in walk([passes.plan.model.expression])):  # type: ignore[list-item]
-        review.where_it_helps(np.flatnonzero(table.status == Status.STALLED), review.settle_kinks)
+    if passes.plan.loss == "poisson":
+        review.where_it_helps(review.stalled(), review.follow_zero_counts)
+    # One at a time, which is worth it for few fits, or for a model that is made to stall.
+    operations = {node.op for node in walk([passes.plan.expression])}
+    if operations & _KINKS or len(table.status) <= _SAMPLE:
+        review.where_it_helps(review.stalled(), review.settle)
     failed = failed[table.status[failed] != Status.CONVERGED]
     review.where_it_helps(failed, review.borrow)
     review.where_it_helps(review.outliers(10 if had_starts else 2), review.borrow)
@@ -141,6 +145,9 @@ class _Review:
         places = np.flatnonzero(self.table.status)
         return places[self.table.status[places] <= Status.UNDEFINED]
 
+    def stalled(self) -> Array:
+        return np.flatnonzero(self.table.status == Status.STALLED)
+
     def outliers(self, factor: float) -> Array:
         """Converged fits whose cost per point is far above the median, even for few points."""
         some = self.table.take(_evenly(len(self.table.status), 1024))
@@ -162,7 +169,9 @@ class _Review:
             return points
         ranks = points.argsort(axis=0, kind="stable").argsort(axis=0) / len(points)
         model = self.passes.plan.model
-        ranks[:, np.isin(model.names, _linear_names(model.expression, model.names))] *= 0.01
+        ranks[:, np.isin(model.names, _linear_names(self.passes.plan.expression, model.names))] *= (
+            0.01
+        )
         order = [int(np.sum((ranks - ranks.mean(axis=0)) ** 2, axis=1).argmin())]
         distance = np.full(len(points), np.inf)
         while len(order) < min(_LIBRARY, len(points)):
@@ -196,9 +205,13 @@ class _Review:
         attempt = _library_attempt(library, 3, False)
         return self.adopt(places, self.passes.over(attempt, self.curves(places), 16))
 
-    def settle_kinks(self, places: Array) -> int:
+    def follow_zero_counts(self, places: Array) -> int:
         start = self.table.params[:, places]
-        return self.adopt(places, self.passes.over(_settle_kinks, self.curves(places), 64, start))
+        return self.adopt(places, self.passes.over(_follow_zeros, self.curves(places), 32, start))
+
+    def settle(self, places: Array) -> int:
+        start = self.table.params[:, places]
+        return self.adopt(places, self.passes.over(_settle, self.curves(places), 64, start))
 
     def search(self, places: Array, keep_given: bool = False) -> None:
         """Search the worst explained curve, share what is found, and repeat while it pays."""
@@ -247,13 +260,23 @@ def _clean_problem(chunk: Chunk, row: int) -> Problem:
     return replace(problem.subset(kept), loss_scale=chunk.plan.loss_scale)
 
 
-def _settle_kinks(chunk: Chunk) -> Table:
+def _follow_zeros(chunk: Chunk) -> Table:
+    start = chunk.batch.start
+    for barrier in stalls.BARRIERS:
+        table = chunk.solve(chunk.batch._replace(start=start, loss_scale=np.array([barrier])))
+        start = table.params.T
+    return table
+
+
+def _settle(chunk: Chunk) -> Table:
     table = Table.blank(len(chunk.model.names), chunk.fits, Status.STOPPED)
     for row, start in enumerate(chunk.batch.start):
         problem = _clean_problem(chunk, row)
         if chunk.plan.finds_scale:
             problem, start = with_loss_scale(problem, start)
-        outcome = recovery.settle_on_kink(problem, solve(problem, start))
+        outcome = solve(problem, start)
+        if outcome.status == Status.STALLED:
+            outcome = stalls.settle(problem, outcome)
         if outcome.converged:
             # The batch's own reckoning of errors and cost, at the point that was verified.
             table.put([row], chunk.fit(outcome.params[None], np.array([row]), max_iterations=0))

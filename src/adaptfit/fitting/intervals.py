@@ -40,7 +40,8 @@ def curve_variance(problem: Problem, params: Array, root: Array) -> Array:
         values = dict(zip(problem.names, params, strict=True))
         values |= {name: column[first:last] for name, column in problem.columns.items()}
         slopes = np.array([np.broadcast_to(s, last - first) for s in evaluate(graphs, values)])
-        variance[first:last] = np.sum((root.T @ slopes) ** 2, axis=0)
+        with np.errstate(all="ignore"):
+            variance[first:last] = np.sum((root.T @ slopes) ** 2, axis=0)
     return variance
 
 

@@ -37,6 +37,7 @@ from adaptfit.fitting.workspace import (
     RANK,
     RSS,
     RUNNING,
+    SLACK,
     STALLED,
     STATUS,
     SUM_COST,
@@ -167,7 +168,8 @@ def _move(s: State, settings: Any, first: Any, accepted: Any) -> None:
     numbers[POINTS] = numbers[SUM_POINTS]
     numbers[ITERATIONS] = where(first, 0.0, numbers[ITERATIONS] + where(accepted, 1.0, 0.0))
     numbers[NEAR_BOUND] = where(first, 0.0, where(accepted, numbers[CUT], 0.0))
-    size = sqrt(numbers[SUM_DATA]) + sqrt(numbers[COST])
+    data = numbers[SUM_DATA] / sqrt(numbers[POINTS])
+    size = data + sqrt(numbers[COST])
     reach = zero_like(numbers)
     for j in range(n):
         s.point[j] = where(taken, s.trial[j], s.point[j])
@@ -179,6 +181,9 @@ def _move(s: State, settings: Any, first: Any, accepted: Any) -> None:
         size += s.norm[j] * fabs(free)
         reach += (s.scale[j] * free) * (s.scale[j] * free)
     numbers[NOISE] = where(taken, EPSILON * size, numbers[NOISE])
+    # Huge parameters that cancel make rounding errors that excuse nothing.
+    slack = 1e3 * numbers[NOISE]
+    numbers[SLACK] = where((data > 0.0) & (slack > 1e-5 * data), 1e-5 * data, slack)
     numbers[RADIUS] = where(first, where(reach > 0.0, sqrt(reach), inf), numbers[RADIUS])
     if settings[METHOD] == GAUSS_NEWTON:
         numbers[RADIUS] = inf
@@ -237,11 +242,14 @@ def _set_status(s: State, settings: Any, first: Any, accepted: Any) -> None:
     spread = sqrt(numbers[COST] / where(spare_points > 1.0, spare_points, 1.0))
     numbers[OFFSET] = distance = sqrt(offset)
     status = where(numbers[ITERATIONS] >= settings[MAX_ITERATIONS], ITERATION_LIMIT, RUNNING)
-    close = distance <= STALL_TOLERANCE * spread + 1e3 * numbers[NOISE]
+    close = distance <= STALL_TOLERANCE * spread + numbers[SLACK]
     status = where(numbers[IDLE] >= 6.0, where(close, CONVERGED, STALLED), status)
-    status = where(distance <= settings[TOLERANCE] * spread + numbers[NOISE], CONVERGED, status)
+    noise = where(numbers[NOISE] < numbers[SLACK], numbers[NOISE], numbers[SLACK])
+    status = where(distance <= settings[TOLERANCE] * spread + noise, CONVERGED, status)
     status = where(first & negated(accepted), UNDEFINED, status)
-    status = where(first & negated(numbers[SUM_DATA] < inf), BAD_DATA, status)
+    size = numbers[SUM_DATA]  # its square must not leave the range of a float
+    in_range = (size == 0.0) | ((size > 1e-140) & (size < 1e140))
+    status = where(first & negated(in_range), BAD_DATA, status)
     too_few = (spare_points < 0.0) | (numbers[POINTS] == 0.0)
     numbers[STATUS] = where(too_few, TOO_FEW_POINTS, status)
 

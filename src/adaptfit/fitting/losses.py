@@ -36,17 +36,16 @@ def weigh(s: State, settings: Any, rows: Any, count: int, y: Any, weights: Any) 
         used = (weights[i] < 0.0) | ((weights[i] != 0.0) & (y[i] == y[i]))
         weight, value = weights[i], rows[n * count + i]
         residual = weight * (y[i] - value)
-        size = where(weight > 0.0, (weight * y[i]) * (weight * y[i]), nan)
+        size = where(weight > 0.0, fabs(weight * y[i]), nan)
         term = residual * residual
         squares += where(used, term, 0.0)
         if loss != SQUARES:
             if loss == POISSON:
-                size = where(y[i] >= 0.0, y[i], nan)
-                term, factor = _poisson(y[i], value)
+                size = where(weight > 0.0, sqrt(y[i]), nan)
+                term, weight, residual = _poisson(y[i], value, s.numbers[LOSS_SCALE])
             else:
                 term, factor = _robust(loss, residual, s.numbers[LOSS_SCALE])
-            weight *= factor
-            residual *= factor
+                weight, residual = weight * factor, residual * factor
         cost += where(used, term, 0.0)
         data += where(used, size, 0.0)
         points += where(used, 1.0, 0.0)
@@ -54,6 +53,11 @@ def weigh(s: State, settings: Any, rows: Any, count: int, y: Any, weights: Any) 
         if any_lane(where(used, weight, 0.0) != 1.0):
             for j in range(n):
                 rows[j * count + i] = where(used, weight * rows[j * count + i], 0.0)
+    for j in range(n):
+        # A fixed parameter's slope is of no use, and may be infinite.
+        if any_lane(s.low[j] == s.high[j]):
+            for i in range(j * count, (j + 1) * count):
+                rows[i] = where(s.low[j] == s.high[j], 0.0, rows[i])
     s.numbers[SUM_COST] += fold(cost, s.numbers)
     s.numbers[SUM_SQUARES] += fold(squares, s.numbers)
     s.numbers[SUM_DATA] += fold(data, s.numbers)
@@ -61,11 +65,23 @@ def weigh(s: State, settings: Any, rows: Any, count: int, y: Any, weights: Any) 
 
 
 @inlined
-def _poisson(counts: Any, mean: Any) -> tuple[Any, Any]:
-    """The deviance, and the weight 1/√mean of Fisher's scoring."""
+def _poisson(counts: Any, mean: Any, barrier: Any) -> tuple[Any, Any, Any]:
+    """The deviance, the weight 1/√mean of Fisher's scoring, and the weighted residual.
+
+    `barrier` stands in for a count of 0. A mean below it gets the barrier's own curvature.
+    """
+    stiff = (counts == 0.0) & (mean < barrier)
+    counts = where(counts == 0.0, barrier, counts)
     excess = counts - mean
-    deviance = 2.0 * (where(counts > 0.0, counts * log1p(excess / mean), 0.0) - excess)
-    return where(mean >= 0.0, fabs(deviance), nan), where(mean > 0.0, 1.0 / sqrt(mean), 0.0)
+    # log1p keeps the digits near the optimum. The floor is for a count lost in the mean's rounding.
+    share = excess / mean
+    share = where(share <= -1.0, -1.0 + 2.0**-53, share)
+    deviance = 2.0 * (where(counts > 0.0, counts * log1p(share), 0.0) - excess)
+    variance = where(stiff, mean * (mean / barrier), mean)
+    # One row of far greater weight would make all columns look alike. The gradient is kept.
+    deviation = sqrt(where(variance > 1e-12, variance, 1e-12))
+    weight, residual = 1.0 / deviation, where(counts > 0.0, share, -1.0) * deviation
+    return where(mean >= 0.0, fabs(deviance), nan), weight, residual
 
 
 @inlined

@@ -41,8 +41,9 @@ class SuppliedModel(NamedTuple):
 class Problem:
     """Minimise Σ loss(weights·(y − model)) + Σ ridge·params² between `low` and `high`.
 
-    A fixed parameter has low == high. A robust loss with no scale estimates its own. With
-    `absolute`, the weights are taken as true inverse standard deviations.
+    A fixed parameter has low == high. A robust loss with no scale estimates its own; for
+    Poisson data `loss_scale` stands in for counts of 0. With `absolute`,
+    the weights are taken as true inverse standard deviations.
     """
 
     model: GraphModel | SuppliedModel

@@ -1,15 +1,12 @@
 """What to do when the descent from a start ends without a verified answer."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from adaptfit.core.checks import Array
 from adaptfit.fitting.problem import Problem
-from adaptfit.fitting.solving import Outcome, linearise, solve
+from adaptfit.fitting.solving import Outcome, linearise
 from adaptfit.fitting.starts import fits_another_feature
-from adaptfit.fitting.workspace import DISPERSION, NOISE, Status
+from adaptfit.fitting.workspace import DISPERSION, SLACK, Status
 from adaptfit.models.calculus import gradient, is_linear
 from adaptfit.models.graph import symbols
 
@@ -20,9 +17,15 @@ def needs_search(problem: Problem, start: Array, outcome: Outcome) -> bool:
         return _explains_little(problem, outcome) and missed_the_data(
             problem, start, outcome.params
         )
+    if outcome.status <= Status.FLAT and _is_exact(outcome):
+        return False
     if outcome.status == Status.UNDETERMINED:
         return not _linear_in(problem, problem.low < problem.high)
-    return outcome.status != Status.STOPPED
+    return outcome.status not in (Status.STOPPED, Status.BAD_DATA)
+
+
+def _is_exact(outcome: Outcome) -> bool:
+    return bool(outcome.cost <= outcome.memory[SLACK] ** 2)
 
 
 def _explains_little(problem: Problem, outcome: Outcome) -> bool:
@@ -64,7 +67,7 @@ def improves(problem: Problem, new: Outcome, old: Outcome) -> bool:
     """Whether `new` fits clearly better, or as well and with a verified optimum."""
     if not np.isfinite(new.cost) or not np.isfinite(old.cost):
         return bool(np.isfinite(new.cost))
-    margin = 1e-7 * old.cost + (1e3 * old.memory[NOISE]) ** 2
+    margin = 1e-7 * old.cost + old.memory[SLACK] ** 2
     if old.converged:
         # A start may well aim at the lesser of two peaks.
         noise = new.memory[DISPERSION]
@@ -82,50 +85,7 @@ def excuse_flatness(problem: Problem, outcome: Outcome) -> Outcome:
     if outcome.status != Status.FLAT:
         return outcome
     params = outcome.params
-    exact = outcome.cost <= (1e3 * outcome.memory[NOISE]) ** 2
     held = ((params == 0) & ((problem.low == 0) | (problem.high == 0))).any()
-    if exact or held or _slope_is_constant(problem, np.isinf(outcome.errors)):
+    if _is_exact(outcome) or held or _slope_is_constant(problem, np.isinf(outcome.errors)):
         return outcome._replace(status=Status.UNDETERMINED)
     return outcome
-
-
-def settle_on_kink(problem: Problem, outcome: Outcome, **options: Any) -> Outcome:
-    """Verify a stall by costs alone, as at a breakpoint that lies on a data point.
-
-    No gradient vanishes there. But with the kinked parameters held the others converge, and the
-    cost rises when a held one moves either way and the others follow.
-    """
-    if outcome.status != Status.STALLED or not np.isfinite(outcome.errors).all():
-        return outcome
-    free = problem.low < problem.high
-    nudges = 1e-4 * np.diag(outcome.errors)
-    kinked = np.array(
-        [free[j] and _slope_jumps(problem, outcome, nudges, j) for j in range(len(free))]
-    )
-    if not kinked.any():
-        return outcome
-
-    def held_at(params: Array) -> Outcome:
-        params = params.clip(problem.low, problem.high)
-        low, high = (np.where(kinked, params, end) for end in (problem.low, problem.high))
-        return solve(replace(problem, low=low, high=high), params, **options)
-
-    best = held_at(outcome.params)
-    least = best.cost - 1e-10 * outcome.memory[DISPERSION] - 1e-14 * best.cost
-    sides = (held_at(best.params + sign * nudge) for nudge in nudges[kinked] for sign in (-10, 10))
-    if best.converged and all(side.converged and side.cost >= least for side in sides):
-        errors = solve(problem, best.params, max_iterations=0)
-        return errors._replace(
-            status=Status.CONVERGED, iterations=outcome.iterations, evaluations=outcome.evaluations
-        )
-    return outcome
-
-
-def _slope_jumps(problem: Problem, outcome: Outcome, nudges: Array, j: int) -> bool:
-    """On a smooth model a second difference shrinks with the square of the step."""
-    middle = problem.predict(outcome.params)
-    near, far = (
-        np.abs(sum(problem.predict(outcome.params + s * nudges[j]) - middle for s in (-k, k))).max()
-        for k in (1, 10)
-    )
-    return bool(near > far / 30 and near > 1e-13 * np.abs(middle).max())

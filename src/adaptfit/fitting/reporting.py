@@ -44,6 +44,8 @@ def describe(
             errors = [e if e == math.inf else e * math.sqrt(huber / dispersion) for e in errors]
             dispersion = huber
     loose = [name for name, error in zip(names, errors, strict=True) if error == math.inf]
+    if outcome.status == Status.CONVERGED:  # with no degree of freedom, no error is finite
+        loose = []
     limits = list(zip(names, params, problem.low.tolist(), problem.high.tolist(), strict=True))
     absolute = problem.absolute or problem.loss == "poisson"
     misfit = outcome.cost if problem.loss == "poisson" else rss

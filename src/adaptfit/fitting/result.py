@@ -219,6 +219,8 @@ class FitResult(Result):
             notes.append(
                 f"{names[i]} and {names[j]} are strongly correlated ({self.correlation[i, j]:.4f})."
             )
+        if self.dof <= 0 and not self.absolute_sigma:
+            notes.append("No degree of freedom is left to estimate the errors from.")
         if self.at_bound:
             notes.append("Standard errors take no account of bounds; profile intervals do.")
         if self.restarted:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from adaptfit.core.checks import Array, check_choice
 from adaptfit.core.errors import ConvergenceError, Interrupted
-from adaptfit.fitting import recovery
+from adaptfit.fitting import recovery, stalls
 from adaptfit.fitting.binding import Bound, as_double, bind, response, traces_truly
 from adaptfit.fitting.intervals import curve_variance
 from adaptfit.fitting.options import (
@@ -216,7 +216,7 @@ class _Run:
         watched = self.history or self.callback is not None
         outcome = solve(problem, start, callback=watch if watched else None, **self.options)
         if outcome.status == Status.STALLED:
-            outcome = recovery.settle_on_kink(problem, outcome, **self.options)
+            outcome = stalls.settle(problem, outcome, **self.options)
         if not self.history:
             return problem, outcome, {}
         path, costs = map(np.array, zip(*steps, strict=True))
@@ -227,6 +227,8 @@ class _Run:
 
 
 def _undefined(problem: Problem, rows: Rows, outcome: Outcome) -> ValueError:
+    if outcome.status == Status.BAD_DATA:
+        return ValueError("the size of y/sigma is beyond 1e±140, where squares fail; rescale it")
     values = problem.predict(outcome.params)
     wrong = ~np.isfinite(values)
     if problem.loss == "poisson":
@@ -237,9 +239,7 @@ def _undefined(problem: Problem, rows: Rows, outcome: Outcome) -> ValueError:
     if steep:
         wrong = ~np.isfinite(curve_variance(problem, outcome.params, np.eye(len(problem.names))))
     if not wrong.any():
-        return ValueError(
-            f"the cost overflows at {place}; start elsewhere, or bring y/sigma within 1e±140"
-        )
+        return ValueError(f"the cost overflows at {place}; start elsewhere, or rescale x")
     row = int(wrong.argmax())
     at = ", ".join(f"{name} = {part[row % len(part)]:g}" for name, part in rows.columns.items())
     return ValueError(

@@ -114,7 +114,7 @@ def solve(
     vectors = memory[NUMBERS : NUMBERS + VECTORS * n].reshape(VECTORS, n)
     vectors[TRIAL] = vectors[POINT] = np.minimum(np.maximum(start, problem.low), problem.high)
     vectors[LOW], vectors[HIGH], vectors[RIDGE] = problem.low, problem.high, problem.ridge**0.5
-    memory[STATUS], memory[LOSS_SCALE] = RUNNING, problem.loss_scale or 1.0
+    memory[STATUS], memory[LOSS_SCALE] = RUNNING, problem.loss_scale or 0.0
     settings = settings_of(problem, method, tolerance, max_iterations)
     try:
         _iterate(problem, memory, vectors, settings, callback)

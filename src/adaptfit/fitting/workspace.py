@@ -35,7 +35,7 @@ CONVERGED, UNDETERMINED, FLAT, STALLED, ITERATION_LIMIT, UNDEFINED, BAD_DATA, TO
 RUNNING = -1.0
 
 # Places in `State.numbers`. SUM_ values build up while a trial point is evaluated.
-NUMBERS = 19
+NUMBERS = 20
 (
     STATUS,
     POINTS,
@@ -48,6 +48,7 @@ NUMBERS = 19
     OFFSET,  # how far the Gauss-Newton step would move the residuals
     RADIUS,
     NOISE,  # length of the rounding error in the residuals
+    SLACK,  # what a stall may put down to rounding
     IDLE,  # failed steps since the cost last fell by more than its rounding error
     NEAR_BOUND,  # whether a bound cut the step that led to the current point
     CUT,  # whether one cut the step under trial

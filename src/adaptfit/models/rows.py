@@ -68,9 +68,11 @@ def _with_reciprocals(roots: Sequence[Node], columns: Sequence[str]) -> list[Nod
     new: dict[Node, Node] = {}
     by_row = dependents(order, columns)
     inverted = {node.args[1] for node in order if node.op == "div" and node.args[0] is ONE}
+    # A rounding error in these would move a point to the other side of a step.
+    exact = set(walk(node for node in order if node.op in ("floor", "lt", "le", "eq")))
     for node in order:
         args = [new[arg] for arg in node.args]
-        if node.op == "div" and node.args[1] in inverted and node in by_row:
+        if node.op == "div" and node.args[1] in inverted and node in by_row and node not in exact:
             new[node] = args[0] * (1 / args[1])
         else:
             new[node] = apply(node.op, *args) if args else node
