@@ -13,17 +13,18 @@ from adaptfit.core.errors import Interrupted
 from adaptfit.fitting.problem import Problem
 from adaptfit.fitting.robust import TUNING
 from adaptfit.fitting.solving import Outcome, linearise, solve, with_loss_scale
-from adaptfit.fitting.starts_rows import as_squares, condensed
+from adaptfit.fitting.starts_rows import condensed, forgiving, stand_in
+from adaptfit.fitting.starts_sampler import Sampler
 from adaptfit.fitting.starts_search import Search
 from adaptfit.fitting.starts_structure import WAVES
 from adaptfit.fitting.starts_symmetry import Symmetries
 from adaptfit.fitting.workspace import DISPERSION, Status
 from adaptfit.models.graph import walk
 
-_ROWS, _ROWS_PER_PARAMETER = 320, 24
+_ROWS, _ROWS_PER_PARAMETER, _MOST_ROWS = 320, 24, 50_000
 _FINALISTS, _MAX_ALTERNATIVES = 6, 3
-# In variances of the noise: what one parameter may add to the cost, at 95% confidence.
-_AS_GOOD = 3.84
+# In variances of the noise: what one parameter may add to the cost, at 95% confidence; and a tie.
+_AS_GOOD, _TIED = 3.84, 1e-4
 
 
 class Starts(NamedTuple):
@@ -37,11 +38,14 @@ class Starts(NamedTuple):
 def find_starts(problem: Problem, start: Array) -> Starts:
     """Search for the parameters that are NaN in `start`."""
     given = np.where(problem.low < problem.high, start, np.nan)
+    problem = forgiving(problem)
     with np.errstate(all="ignore"):
         search = _prepare(problem)
         try:
             guided = _follow_starts(search, given)
             search.run()
+            while _needs_more_rows(search):
+                search = _with_more_rows(search)
             return _choose(problem, search, given, guided)
         except KeyboardInterrupt:
             reached = solve(problem, search.basins[0].point, 0) if search.basins else None
@@ -49,34 +53,66 @@ def find_starts(problem: Problem, start: Array) -> Starts:
 
 
 def _prepare(problem: Problem) -> Search:
-    rng, whole = np.random.default_rng(0), as_squares(problem)
-    if problem.expression is None:
-        # Such a function may look at neighbouring rows, as a convolution or an integral does.
+    rng = np.random.default_rng(0)
+    rows = max(_ROWS, _ROWS_PER_PARAMETER * len(problem.names))
+    if problem.expression is None and not _is_pointwise(problem, rng):
+        whole = stand_in(problem, sort=False)
         return Search(whole, whole, rng)
-    smooth = all(node.op not in WAVES for node in walk([problem.expression]))
-    rows = max(_ROWS, _ROWS_PER_PARAMETER * len(problem.names)) * (1 if smooth else 2)
-    return Search(condensed(whole, rows, smooth, rng), whole, rng)
+    whole, smooth = stand_in(problem, sort=True), _is_smooth(problem)
+    return Search(condensed(whole, rows if smooth else 2 * rows, smooth, rng), whole, rng)
 
 
-def _follow_starts(search: Search, given: Array) -> Array | None:
-    """The optimum that the given starts lead to, with the others searched for while those hold."""
-    problem, known = search.problem, ~np.isnan(given)
-    if not any(known[problem.names.index(name)] for name in search.nonlinear):
-        return None
-    held = known & np.isin(problem.names, search.nonlinear)
+def _is_smooth(problem: Problem) -> bool:
+    """Whether the model is sure to change little between neighbours along one column."""
+    if problem.expression is None or len(problem.columns) != 1:
+        return False
+    return all(node.op not in WAVES for node in walk([problem.expression]))
+
+
+def _is_pointwise(problem: Problem, rng: np.random.Generator) -> bool:
+    """Whether a function ignores the other rows, as a convolution or an integral does not."""
+    rows = rng.permutation(len(problem.y))[:50]
+    few = stand_in(problem.subset(rows), sort=False)
+    probes = Sampler(few, few, None, rng).probes[:3]
+    alike = (np.allclose(few.predict(p), problem.predict(p)[rows], 1e-12, 0) for p in probes)
+    return len(probes) > 0 and all(alike)
+
+
+def _needs_more_rows(search: Search) -> bool:
+    """Whether a term is so weak that the rows picked for the search hardly show it."""
+    problem, structure = search.problem, search.structure
+    if problem is search.whole or _is_smooth(problem) or len(problem.y) > _MOST_ROWS / 8:
+        return False
+    if not (search.basins and structure and structure.amplitudes):
+        return False
+    outcome = solve(problem, search.basins[0].point, 0)
+    places = [problem.names.index(name) for name in structure.amplitudes]
+    return bool((np.abs(outcome.params) < 8 * outcome.errors)[places].any())
+
+
+def _with_more_rows(search: Search) -> Search:
+    rows = 8 * len(search.problem.y)
+    wider = Search(condensed(search.whole, rows, False, search.rng), search.whole, search.rng)
+    wider.descend([basin.point for basin in search.basins[:_FINALISTS]])
+    wider.run(thorough=False)
+    return wider
+
+
+def _follow_starts(search: Search, given: Array) -> list[Array]:
+    """The optima that the given starts lead to, with the others searched for while those hold."""
+    problem = search.problem
+    held = ~np.isnan(given) & np.isin(problem.names, search.nonlinear)
+    if not held.any():
+        return []
     low, high = (np.where(held, given, end) for end in (problem.low, problem.high))
-    narrow = replace(problem, low=low, high=high)
-    guided = Search(narrow, search.whole, search.rng)
+    guided = Search(replace(problem, low=low, high=high), search.whole, search.rng)
     guided.run(thorough=False)
-    if not guided.basins:
-        return None
-    search.descend(np.array([basin.point for basin in guided.basins[:1]]))
-    reached = search.basins[0].point if search.basins else None
-    search.descend(np.array([basin.point for basin in guided.basins[1:]]))
+    reached = [solve(problem, basin.point, 400, 1e-3).params for basin in guided.basins[:3]]
+    search.descend(reached)
     return reached
 
 
-def _choose(problem: Problem, search: Search, given: Array, guided: Array | None) -> Starts:
+def _choose(problem: Problem, search: Search, given: Array, guided: list[Array]) -> Starts:
     if not search.basins:
         return Starts(np.nan_to_num(given, nan=1).clip(problem.low, problem.high), [], [])
     symmetries = Symmetries(search, given)
@@ -84,27 +120,41 @@ def _choose(problem: Problem, search: Search, given: Array, guided: Array | None
     points = [basin.point for basin in search.basins[:_FINALISTS] if basin.cost <= near]
     if problem.loss in TUNING and problem.loss_scale is None:
         problem, points[0] = with_loss_scale(problem, points[0])
-    outcomes = [_polish(problem, search, symmetries.usual_form(point)) for point in points]
-    outcomes.sort(key=lambda outcome: np.nan_to_num(outcome.cost, nan=np.inf, posinf=np.inf))
+
+    def finish(points: list[Array]) -> list[Outcome]:
+        outcomes = [_polish(problem, search, symmetries.usual_form(point)) for point in points]
+        return sorted(outcomes, key=lambda outcome: np.fmin(outcome.cost, np.inf))
+
+    outcomes = finish(points)
     noise = _noise(problem, outcomes[0])
     equals = [o for o in outcomes if o.cost <= outcomes[0].cost + _AS_GOOD * noise] or outcomes[:1]
-    # A cost that still falls as parameters run off to infinity is no answer.
-    equals = [outcome for outcome in equals if outcome.converged] or equals
-    plain = [outcome for outcome in equals if not symmetries.cancels(outcome.params)] or equals
-    tied = [outcome for outcome in plain if outcome.cost <= plain[0].cost + 1e-4 * noise]
-    best = min(tied or plain, key=lambda outcome: symmetries.preference(outcome.params))
-    notes = []
-    if guided is not None:
-        asked = _polish(problem, search, symmetries.usual_form(guided))
-        if asked.converged and asked.cost <= best.cost + 1e-4 * noise:
+    best, notes = _most_plausible(equals, symmetries, noise), []
+    for asked in finish(guided):
+        if asked.converged and asked.cost <= best.cost + _TIED * noise:
             best = asked
-        elif asked.converged and fits_another_feature(problem, asked, best, noise):
+            break
+        if asked.status == Status.CONVERGED and fits_another_feature(problem, asked, best, noise):
             values = ", ".join(map("{} = {:.6g}".format, problem.names, best.params))
             notes.append(f"Away from the given start, the data fit better with {values}.")
             best, equals = asked, []
+            break
     point = symmetries.usual_form(best.params)
-    rivals = _different(problem, symmetries, [best, *equals], noise)
+    if best.status != Status.CONVERGED:
+        return Starts(point, [], notes)
+    rivals = _different(problem, symmetries, point, [o for o in equals if o is not best], noise)
     return Starts(point, rivals, notes + symmetries.notes(point))
+
+
+def _most_plausible(equals: list[Outcome], symmetries: Symmetries, noise: float) -> Outcome:
+    """Of fits that the data cannot tell apart, which come lowest cost first."""
+    # A cost that still falls as parameters run off to infinity is no answer.
+    equals = [outcome for outcome in equals if outcome.converged] or equals
+    equals = [outcome for outcome in equals if not symmetries.cancels(outcome.params)] or equals
+    tied = [outcome for outcome in equals if outcome.cost <= equals[0].cost + _TIED * noise]
+    return min(
+        tied or equals,
+        key=lambda o: symmetries.preference(o.params),
+    )
 
 
 def _noise(problem: Problem, outcome: Outcome) -> float:
@@ -164,17 +214,15 @@ def fits_another_feature(problem: Problem, asked: Outcome, best: Outcome, noise:
 
 
 def _different(
-    problem: Problem, symmetries: Symmetries, outcomes: list[Outcome], noise: float
+    problem: Problem, symmetries: Symmetries, best: Array, others: list[Outcome], noise: float
 ) -> list[Array]:
-    """Optima that the error bars of the first do not cover, and that no relabelling gives."""
-    if len(outcomes) < 3 or outcomes[0].status != Status.CONVERGED:
+    """Optima that the error bars of `best` do not cover, and that no relabelling gives."""
+    points = [symmetries.usual_form(o.params) for o in others if o.status == Status.CONVERGED]
+    if not points:
         return []
-    kept = [symmetries.usual_form(outcomes[0].params)]
-    factor = linearise(problem, kept[0])[0]
-    for outcome in outcomes[1:]:
-        if outcome.status == Status.CONVERGED and len(kept) <= _MAX_ALTERNATIVES:
-            point = symmetries.usual_form(outcome.params)
-            apart = all(np.sum((factor @ (point - other)) ** 2) > 9 * noise for other in kept)
-            if apart and not any(symmetries.is_relabelling(point, other) for other in kept):
-                kept.append(point)
-    return kept[1:]
+    kept, factor = [best], linearise(problem, best)[0]
+    for point in points:
+        apart = all(np.sum((factor @ (point - other)) ** 2) > 9 * noise for other in kept)
+        if apart and not any(symmetries.is_relabelling(point, other) for other in kept):
+            kept.append(point)
+    return kept[1 : 1 + _MAX_ALTERNATIVES]

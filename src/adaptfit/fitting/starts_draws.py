@@ -21,8 +21,8 @@ from adaptfit.fitting.starts_scales import (
     row_by_size,
     within,
 )
-from adaptfit.fitting.starts_structure import SUMS, Clue, Structure, terms_of
-from adaptfit.models.graph import OPERATIONS, Node
+from adaptfit.fitting.starts_structure import SUMS, WAVES, Clue, Structure, terms_of
+from adaptfit.models.graph import OPERATIONS, Node, walk
 
 _INVERSES: dict[str, Callable[[Array], Array]] = {
     "exp": lambda value: np.log(np.abs(value)),
@@ -165,6 +165,8 @@ class Drawing:
         if not span:
             return self._bend(term, "bend")
         rows = np.broadcast_to(np.abs(finite).argmax(axis=1), dice.count)
+        if any(node.op in WAVES for node in walk([term])):  # the depth of a modulation
+            return self._aim(term, dice.factor(0.3), rows, either_sign=True)
         rates = frequencies(dice, *self.spectrum(lambda columns: self._along(term, columns)), span)
         return self._aim(term, rates * at_rows(profile, rows), rows, either_sign=True)
 

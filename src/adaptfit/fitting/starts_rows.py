@@ -1,27 +1,44 @@
-"""A small least-squares problem that stands in for the real one while starts are sought."""
+"""A small problem that stands in for the real one while starts are sought."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from adaptfit.core.checks import Array
-from adaptfit.fitting.problem import Problem
+from adaptfit.fitting.problem import Columns, Problem, SuppliedModel
 
 
-def as_squares(problem: Problem) -> Problem:
-    """Weighted least squares with about the same optimum, and a formula's rows in order."""
-    if problem.expression is not None:
+def stand_in(problem: Problem, sort: bool) -> Problem:
+    """A weighted problem with about the same optimum, whose costs compare between candidates."""
+    if sort:
         problem = problem.subset(np.lexsort(list(problem.columns.values())[::-1]))
     y = problem.y
     weights = np.ones(len(y)) if problem.weights is None else problem.weights
+    loss, scale = "squares", None
     if problem.loss == "poisson":
         weights = weights / np.sqrt(1 + _running_median(y))
-    elif problem.loss != "squares" and len(problem.columns) == 1:
+    elif problem.loss != "squares" and len(y) > 1:
+        smooth = _running_median(y)
+        jitter = np.median(np.abs(np.diff(y)) * weights[1:])
+        scale = float(2.5 * jitter + 0.02 * np.ptp(np.quantile(smooth * weights, [0.1, 0.9])))
+        loss = "cauchy" if scale else "squares"
         # An outlier stands apart from its neighbours, as a feature of the curve does not.
-        jumps = np.abs(y - _running_median(y)) * weights
-        usual = np.quantile(np.abs(np.diff(y)) * weights[1:], 0.5) if len(y) > 1 else 0
-        weights = weights / np.maximum(1, jumps / (2 * usual or 1)) ** 2
-    return replace(problem, weights=weights, loss="squares", absolute=False)
+        weights = weights / np.maximum(1, np.abs(y - smooth) * weights / (scale or np.inf)) ** 2
+    return replace(problem, weights=weights, loss=loss, loss_scale=scale or None, absolute=False)
+
+
+def forgiving(problem: Problem) -> Problem:
+    """With NaN where the user's function raises, as `math` does on the wild values of a search."""
+    if not isinstance(model := problem.model, SuppliedModel):
+        return problem
+
+    def values(params: Array, columns: Columns) -> Array:
+        try:
+            return model.values(params, columns)
+        except (ArithmeticError, ValueError):
+            return np.array(np.nan)
+
+    return replace(problem, model=model._replace(values=values))
 
 
 def _running_median(y: Array) -> Array:
@@ -36,6 +53,7 @@ def condensed(problem: Problem, rows: int, average: bool, rng: np.random.Generat
     That would erase a fast oscillation, and regular picks would alias it.
     """
     y, weights = problem.y, problem.weights
+    assert weights is not None
     if len(y) <= 1.5 * rows:
         return problem
     if len(problem.columns) != 1:

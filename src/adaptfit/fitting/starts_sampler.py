@@ -34,8 +34,9 @@ class Sampler:
         self._origin = np.ones(len(problem.names)).clip(problem.low, problem.high)
         self._spectra: dict[bytes, Spectrum] = {}
         free = [name for name, (low, high) in self._bounds.items() if low < high]
+        self.probes = np.empty(0) if structure else self._probes(free)
         self.linear = (
-            structure.linear if structure else linear_by_probing(problem, free, self._probes(free))
+            structure.linear if structure else linear_by_probing(problem, free, self.probes)
         )
         self.nonlinear = [name for name in free if name not in self.linear]
         places = np.array([self._place[name] for name in self.linear], int)

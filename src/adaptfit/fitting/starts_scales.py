@@ -122,6 +122,9 @@ def frequencies(dice: Dice, peaks: Array, amplitudes: Array, highest: float, spa
     # sin² and |sin| show at twice their frequency, and a harmonic may outdo the fundamental.
     harmonic = dice.pick(np.array([1, 1 / 2, 1 / 3, 2]), np.array([14, 4, 1, 1]))
     near = dice.pick(peaks, (amplitudes / amplitudes[0]) ** 3)
+    # A modulation shows as the gap between two lines.
+    gaps = np.abs(near - dice.pick(peaks, amplitudes**2 / amplitudes[0] ** 2))
+    near = np.where(dice.chance(0.15) & (gaps > 0), gaps, near)
     near += dice.chance(0.5) * dice.uniform(-1, 1) * dice.decades(0, 1) / span
     return np.minimum(np.where(dice.chance(0.7), near * harmonic, broad), highest)
 

@@ -5,7 +5,7 @@ stay as they are in a good solution. So the work grows with the number of terms,
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from adaptfit.fitting.starts_projection import named
 from adaptfit.fitting.starts_sampler import Sampler, residual_at
 from adaptfit.fitting.starts_scales import is_alias
 from adaptfit.fitting.starts_structure import structures_of
+from adaptfit.fitting.workspace import Status
 from adaptfit.models.graph import evaluate
 
 _DRAWS, _DESCENTS = 128, 8
@@ -31,6 +32,7 @@ _MAX_WORK = 5e6
 class Basin(NamedTuple):
     cost: float
     point: Array
+    isolated: bool  # a verified optimum, with every parameter determined
     aliased: bool
 
 
@@ -61,13 +63,14 @@ class Search:
         for _ in range(4 if count else 1):
             self._attempt(self.nonlinear)
         patience = 2 if count == 1 else 2 + count + 2 * len(blocks)
+        utmost = max(3 * patience, min(patience**2 * 3, 120)) if thorough else patience
         rounds = int(_MAX_WORK / (max(len(self.problem.y), 200) * len(self.problem.names)))
         if not self.structure:
             rounds //= 10
         idle = 0
         for names in itertools.islice(self._moves(blocks), max(rounds, 3 * len(blocks))):
             before = self.lowest
-            if idle >= patience and (not thorough or idle >= 5 * patience or self._looks_right()):
+            if idle >= patience and (idle >= utmost or self._looks_right()):
                 return
             self._attempt(names)
             idle = 0 if self.lowest < before * (1 - 1e-4) - self.floor else idle + 1
@@ -80,27 +83,38 @@ class Search:
             parent = self._parent()
         self.descend(sampler.candidates(names, parent, _DRAWS, _DESCENTS))
 
-    def descend(self, starts: Array) -> None:
+    def descend(self, starts: Iterable[Array]) -> None:
         outcomes = _by_cost([solve(self.problem, start, _HEATS[0], _TOLERANCE) for start in starts])
         for count, iterations in zip((_DESCENTS // 2, 1), _HEATS[1:], strict=True):
             for place, outcome in enumerate(outcomes[:count]):
                 if not outcome.converged and (count > 1 or outcome.cost < 3 * self.lowest):
                     outcomes[place] = solve(self.problem, outcome.params, iterations, _TOLERANCE)
             outcomes = _by_cost(outcomes)
-        found = [Basin(o.cost, o.params, self._aliased(o.params)) for o in outcomes]
-        ranked = sorted(self.basins + found, key=lambda basin: basin.cost)
+        found = [
+            Basin(o.cost, o.params, o.status == Status.CONVERGED, self._aliased(o.params))
+            for o in outcomes
+        ]
+        ranked = sorted(self.basins + found, key=self._rank)
         ranked = [basin for basin in ranked if not basin.aliased] or ranked
         if ranked:
-            # Sorted sizes are the same for solutions that differ in signs or in the order of terms.
-            marks = np.sort(np.abs([basin.point[self._telling] for basin in ranked]), axis=1)
-            costs = np.array([basin.cost for basin in ranked])
-            gaps = np.abs(marks[:, None] - marks)
-            alike = (gaps <= 0.05 * marks).all(axis=2)
-            alike &= (costs[:, None] <= costs * (1 + 1e-6) + self.floor) | (
-                gaps <= 1e-3 * marks
-            ).all(axis=2)
-            repeated = np.tril(alike, -1).any(axis=1)
-            self.basins = list(itertools.compress(ranked, ~repeated))[:_KEPT]
+            self.basins = list(itertools.compress(ranked, ~self._repeated(ranked)))[:_KEPT]
+
+    def _rank(self, basin: Basin) -> tuple[float, bool, float]:
+        """Of equal costs, as redundant parameters give, the tamest linear part wins."""
+        sizes = np.abs(basin.point[self.sampler.projection.linear]) / np.abs(self.problem.y).max()
+        wildness = np.abs(np.log(sizes[sizes > 0])).sum()
+        return float(f"{basin.cost + self.floor:.6g}"), not basin.isolated, wildness
+
+    def _repeated(self, ranked: list[Basin]) -> Array:
+        """Which basins are an earlier one again, or further points of its level valley."""
+        costs = np.array([basin.cost for basin in ranked])
+        level = costs[:, None] <= costs * (1 + 1e-5) + self.floor
+        isolated = np.array([basin.isolated for basin in ranked])
+        # Sorted sizes are the same for solutions that differ in signs or in the order of terms.
+        marks = np.sort(np.abs([basin.point[self._telling] for basin in ranked]), axis=1)
+        gaps = np.nan_to_num(np.abs(marks[:, None] - marks) / marks).max(axis=2, initial=0)
+        alike = (gaps <= 1e-3) | level & ((gaps <= 0.05) | ~isolated[:, None])
+        return np.tril(alike, -1).any(axis=1)
 
     def _aliased(self, point: Array) -> bool:
         if not (self.structure and self.structure.waves):
@@ -133,7 +147,7 @@ class Search:
         """Whether the best residual is as rough as noise. Another basin may hold what is smooth."""
         if not self.basins:
             return False
-        cost, point, _ = self.basins[0]
+        cost, point, *_ = self.basins[0]
         residual = residual_at(self.problem, point)
         alike = residual[1:] @ residual[:-1]
         return bool(cost <= self.floor or alike < cost * min(0.3, 1 / np.sqrt(len(residual))))

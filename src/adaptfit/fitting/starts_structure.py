@@ -1,5 +1,6 @@
 """What a model's form says about its parameters: which are linear, and which belong together."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -81,6 +82,8 @@ class Structure:
         # The model is offset + Σ linear·basis.
         self.offset = substitute(expression, {symbol(name): ZERO for name in self.linear})
         self.basis = [_unguarded(column) for column in gradient(expression, self.linear)]
+        shaped = (not set(symbols(column)).isdisjoint(self.nonlinear) for column in self.basis)
+        self.amplitudes = list(itertools.compress(linear, shaped))
         self.slopes = gradient(expression, self.nonlinear)
 
         self.form, self._powers = _with_powers_as_exponentials(expression)
