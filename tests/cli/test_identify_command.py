@@ -112,6 +112,7 @@ def test_audio_in_two_files_of_unequal_length():
     np.testing.assert_allclose(soundfile.read("out.wav")[0], heard, atol=1e-4)
     soundfile.write("heard.wav", heard, 16_000)
     assert "resample" in adaptfit("identify", "played.wav", "heard.wav").err
+    assert "for 8,000 samples a second" in adaptfit("apply", "model", "heard.wav").err
 
 
 @pytest.mark.parametrize(("inputs", "outputs"), [(2, 1), (1, 2)])

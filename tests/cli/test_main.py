@@ -127,3 +127,28 @@ def test_an_interruption_leaves_no_partial_file(record, sent):
     process.send_signal(sent)
     assert process.communicate()[1].endswith("adaptfit: interrupted\n")
     assert (process.returncode, set(os.listdir())) == (130, before)
+
+
+DEAF_COMMAND = """
+import click, signal, time
+from adaptfit.cli import apply_command, main
+from adaptfit.io.atomic import replacing
+
+def deaf():
+    with replacing("out") as partial:
+        partial.touch()
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        except KeyboardInterrupt:
+            time.sleep(100)
+
+apply_command.command = click.Command("apply", callback=deaf)
+main.main()
+"""
+
+
+def test_a_command_that_does_not_unwind_is_ended(record):
+    line = [sys.executable, "-c", DEAF_COMMAND, "apply"]
+    ended = subprocess.run(line, capture_output=True, text=True, timeout=90)
+    assert (ended.returncode, ended.stderr) == (130, "adaptfit: interrupted\n")
+    assert os.listdir() == ["in.csv"]

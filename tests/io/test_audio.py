@@ -30,6 +30,16 @@ def test_a_copy_keeps_the_format_and_every_untouched_bit(tmp_path, suffix, subty
     )
 
 
+@pytest.mark.parametrize(
+    ("suffix", "subtype"), [(".ogg", None), (".mp3", None), (".wav", "GSM610")]
+)
+def test_a_compressed_file_reads_the_same_in_any_order(tmp_path, suffix, subtype):
+    audio = recording(tmp_path / f"in{suffix}", subtype, SOUND[:, 0])
+    whole = soundfile.read(audio.path, dtype="float32", always_2d=True)[0]
+    for start in [*np.random.default_rng(0).integers(0, 69_000, 30), 0, 1000, 1500, 5000]:
+        np.testing.assert_allclose(audio.read(start, start + 900), whole[start:][:900], atol=1e-6)
+
+
 def test_samples_are_rounded_to_the_nearest_step(tmp_path):
     with recording(tmp_path / "in.wav").rewrite(tmp_path / "out.wav", [0, 1]) as sink:
         sink.write(SOUND)
@@ -48,7 +58,7 @@ def test_a_loud_result_is_never_clipped(tmp_path, suffix, gain):
 
 
 @pytest.mark.parametrize(
-    "suffix", [".wav", ".aiff", ".flac", ".w64", ".rf64", ".au", ".caf", ".ogg"]
+    "suffix", [".wav", ".aiff", ".flac", ".w64", ".rf64", ".au", ".caf", ".ogg", ".mp3"]
 )
 def test_a_truncated_file_is_refused(tmp_path, suffix):
     path = recording(tmp_path / f"in{suffix}", None).path

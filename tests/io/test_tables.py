@@ -349,3 +349,9 @@ def test_any_text_gives_a_table_or_a_value_error(tmp_path_factory, pieces, heade
         assert str(error).startswith(str(path))  # noqa: PT017
     else:
         assert lengths == {table.samples}
+
+
+@pytest.mark.parametrize("stamp", ["5", "today", "1704448800", "2024-02-30"])
+def test_a_stray_value_among_dates_is_refused(read, stamp):
+    with pytest.raises(ValueError, match="line 4"):
+        read(f"when,y\n2024-01-05,1\n2024-01-06,2\n{stamp},3\n")["when"]

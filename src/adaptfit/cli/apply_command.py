@@ -85,7 +85,9 @@ def _named(recording: "Recording", names: list[str]) -> list[int]:
 
 
 def _inputs(recording: "Recording", names: list[str], count: int, taken: list[int]) -> list[int]:
-    columns = _named(recording, names) or [c for c in recording.signal_columns() if c not in taken]
+    columns = _named(recording, names)
+    if not columns and (count == 1 or not names):  # else their order would be a guess
+        columns = [column for column in recording.signal_columns() if column not in taken]
     if len(columns) != count:
         known = f" ({', '.join(names)})" if names else ""
         raise ValueError(

@@ -5,16 +5,23 @@ import importlib
 import logging
 import os
 import signal
+import socket
 import sys
+import threading
+import time
 import warnings
 from collections.abc import Sequence
 
 import click
 
 from adaptfit.core.errors import ConvergenceError, DivergenceError
+from adaptfit.io.atomic import remove_partial_files
 
 COMMANDS = ("identify", "compare", "apply", "cancel", "fit", "minimize")
 NO_ANSWER, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+_GRACE_SECONDS = 0.7
+_INTERRUPTION_TOLD = threading.Event()
 
 
 class _Commands(click.Group):
@@ -70,6 +77,7 @@ def run(arguments: Sequence[str]) -> int:
     except click.exceptions.Exit as stop:
         return stop.exit_code
     except KeyboardInterrupt:
+        _INTERRUPTION_TOLD.set()
         _say("interrupted")
         return INTERRUPTED
     except BrokenPipeError:
@@ -86,9 +94,35 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
-def main() -> None:
-    # Being terminated unwinds as Ctrl-C does, so that partial files are removed.
+def _stop_on_signal() -> None:
+    """Make Ctrl-C and termination unwind, and end the process where that takes too long.
+
+    A compiler or BLAS call hears nothing until it returns, and a ctypes callback swallows the
+    KeyboardInterrupt.
+    """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    listener, bell = socket.socketpair()
+    bell.setblocking(False)
+    signal.set_wakeup_fd(bell.detach())
+
+    def watch() -> None:
+        listener.recv(1)
+        time.sleep(_GRACE_SECONDS)
+        remove_partial_files()
+        if not _INTERRUPTION_TOLD.is_set():
+            _say("interrupted")
+        os._exit(INTERRUPTED)
+
+    def hide_interruption(swallowed: "sys.UnraisableHookArgs") -> None:
+        if swallowed.exc_type is not KeyboardInterrupt:
+            sys.__unraisablehook__(swallowed)
+
+    sys.unraisablehook = hide_interruption
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def main() -> None:
+    _stop_on_signal()
     warnings.formatwarning = lambda message, *_, **__: f"adaptfit: warning: {message}\n"
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     # Importing Numba makes many lasting objects, which collections would only scan again.

@@ -3,10 +3,12 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 FilePath = str | os.PathLike[str]
+
+_PARTIAL_FILES: set[Path] = set()
 
 
 @contextmanager
@@ -19,12 +21,21 @@ def replacing(path: FilePath) -> Iterator[Path]:
         raise ValueError(f"cannot write {path}: it is not an ordinary file")
     partial = target.with_name(f".adaptfit-{os.urandom(6).hex()}{target.suffix}")
     try:
+        _PARTIAL_FILES.add(partial)
         yield partial
         if target.exists():
             shutil.copymode(target, partial)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+        _PARTIAL_FILES.discard(partial)
+
+
+def remove_partial_files() -> None:
+    """For a process that is about to end without unwinding."""
+    for partial in list(_PARTIAL_FILES):
+        with suppress(OSError):
+            partial.unlink()
 
 
 def require_distinct(output: FilePath, source: FilePath) -> None:

@@ -1,16 +1,17 @@
 """Audio files, read and written in blocks through libsndfile."""
 
+import os
 import re
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
-from adaptfit.core.blocks import Sink, Source, spans
+from adaptfit.core.blocks import BLOCK_SAMPLES, Sink, Source, spans
 from adaptfit.core.checks import Array, require_finite
 from adaptfit.io.atomic import FilePath, replacing, require_distinct
 from adaptfit.io.channels import Recording
@@ -21,6 +22,7 @@ _FORMATS = {
 }
 AUDIO_SUFFIXES = frozenset(_FORMATS)
 _BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
+_LOSSLESS = frozenset({*_BITS, "FLOAT", "DOUBLE"})
 # libsndfile shortens a cut-off file without an error, and tells only in its log.
 _SHORTENED = re.compile(
     r"^ *(data|SSND|Data Size|RIF[FX]|riff|Riff size|FORM) *: (\d+) \(should be (\d+)\)", re.M
@@ -43,9 +45,11 @@ class AudioFile(Recording):
         self._lock = threading.Lock()
         count = self._file.channels
         names = ["left", "right"] if count == 2 else [f"channel {n + 1}" for n in range(count)]
-        super().__init__(path, names, self._file.frames)
+        self._samples = self._file if self._file.subtype in _LOSSLESS else _decoded(path)
+        super().__init__(path, names, self._samples.frames)
         self.dtype = np.dtype("f8" if self._file.subtype in ("DOUBLE", "PCM_32") else "f4")
-        if _is_truncated(self._file.extra_info):
+        # An MP3 file's stated length may be only an estimate.
+        if _is_truncated(self._file.extra_info) or self.samples < 0.99 * self._file.frames - 2304:
             raise ValueError(
                 f"{path} is truncated after {self.samples:,} samples; copy it again, or re-save it"
                 " in an audio editor to accept the loss"
@@ -60,9 +64,9 @@ class AudioFile(Recording):
     def read(self, start: int, stop: int) -> Array:
         """Every channel, shaped (stop - start, channels)."""
         with self._lock, _explained(self.path):
-            if self._file.tell() != start:
-                self._file.seek(start)
-            block = self._file.read(stop - start, self.dtype.name, always_2d=True)
+            if self._samples.tell() != start:
+                self._samples.seek(start)
+            block = self._samples.read(stop - start, self.dtype.name, always_2d=True)
         if len(block) < stop - start:
             raise ValueError(f"{self.path} is truncated: it ends at sample {start + len(block):,}")
         if self._file.subtype in ("FLOAT", "DOUBLE"):
@@ -89,7 +93,7 @@ class AudioFile(Recording):
             subtype, gain = self._headroom(path, container, subtype, spool.peak)
             waiting.seek(0)
             blocks = (gain * block for block in self._merged(waiting, channels, indices))
-            with _explained(path):
+            with _explained(path, "cannot be written"):
                 self._encode(partial, blocks, channels, container, subtype)
 
     def _format_of(self, path: Path) -> tuple[str, str]:
@@ -101,7 +105,7 @@ class AudioFile(Recording):
         if suffix not in _FORMATS:
             raise ValueError(f"{path} is to hold audio; end its name with {self.path.suffix}")
         container = _FORMATS[suffix]
-        lossless = [self._file.subtype] * (self._file.subtype in (*_BITS, "FLOAT", "DOUBLE"))
+        lossless = [self._file.subtype] * (self._file.subtype in _LOSSLESS)
         wishes = ["OPUS"] if suffix == ".opus" else [*lossless, "PCM_24"]
         usable = (wish for wish in wishes if soundfile.check_format(container, wish))
         return container, next(usable, soundfile.default_subtype(container))
@@ -145,6 +149,24 @@ class AudioFile(Recording):
                 file.write(np.rint(block * steps) / steps if steps else block)
 
 
+def _decoded(path: FilePath) -> Any:
+    """A compressed file's samples, in a temporary file. Seeking in Vorbis lands on wrong ones."""
+    import soundfile
+
+    class Stream(soundfile.SoundFile):
+        def seekable(self) -> bool:
+            return False  # or else soundfile would seek after every read
+
+    with _explained(path), Stream(path) as stream, tempfile.TemporaryFile() as plain:
+        while len(block := stream.read(BLOCK_SAMPLES, "float32")):
+            plain.write(block.data)
+        plain.seek(0)
+        kept = os.dup(plain.fileno())  # the file lasts until this is closed too
+        return soundfile.SoundFile(
+            kept, "r", stream.samplerate, stream.channels, "FLOAT", "CPU", "RAW"
+        )
+
+
 def _is_truncated(log: str) -> bool:
     for chunk, promised, held in _SHORTENED.findall(log):
         # Writers leave out a pad byte, or count the header into the whole file's length.
@@ -181,12 +203,10 @@ class _Spool:
 
 
 @contextmanager
-def _explained(path: FilePath) -> Iterator[None]:
+def _explained(path: FilePath, fault: str = "is damaged, truncated or not audio") -> Iterator[None]:
     import soundfile
 
     try:
         yield
     except soundfile.LibsndfileError as error:
-        raise ValueError(
-            f"{path} is damaged, truncated or not audio: {error.error_string}"
-        ) from None
+        raise ValueError(f"{path} {fault}: {error.error_string}") from None

@@ -64,6 +64,11 @@ def split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in raw_cells(line, separator)]
 
 
+def cell_at(line: str, separator: str, position: int) -> str:
+    cells = split(line, separator) if separator[0] == SPACE else raw_cells(line, separator)
+    return cells[position].strip() if position < len(cells) else ""
+
+
 def raw_cells(line: str, separator: str) -> list[str]:
     if '"' in line:
         try:

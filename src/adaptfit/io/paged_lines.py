@@ -1,7 +1,8 @@
 """The lines of a long text, split on demand: as separate strings they would take far more room."""
 
 import bisect
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import overload
 
 _PAGE_CHARACTERS = 8192
@@ -22,6 +23,10 @@ class PagedLines(Sequence[str]):
 
     def __len__(self) -> int:
         return self._firsts[-1]
+
+    def __iter__(self) -> Iterator[str]:
+        for first, stop in itertools.pairwise(self._firsts):
+            yield from self._pages(first, stop)[1]
 
     @overload
     def __getitem__(self, index: int) -> str: ...

@@ -29,6 +29,8 @@ from adaptfit.io.lines import (
 from adaptfit.io.text_columns import TextColumns
 
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-].*[a-zA-Z(])", re.DOTALL)
+# What a line must hold for any cell of it to be a formula: a sign, but not just before a number.
+_FORMULA_SIGN = re.compile(r"[=@]|[+-](?![\d.,: -]*(?:[eE][+-]?\d+)?(?:[;|\t]|$)|[\d.: -]*,)")
 _SHEET_ROWS = 1_048_576
 
 
@@ -135,11 +137,9 @@ def _edited_lines(
     extra = range(table.positions.stop, table.positions.stop + len(added))
     positions = [*(table.positions[index] for index in replaced), *extra]
     columns = [_spelt(values, table.decimal) for values in (*replaced.values(), *added.values())]
-    is_data = np.zeros(len(table.lines.texts), bool)
-    is_data[table.rows] = True
     below_names = range(0) if table.head.line is None else range(table.head.line, table.head.start)
     new_rows = zip(*columns, strict=True)
-    for index, (line, data) in enumerate(zip(table.lines.texts, is_data.tolist(), strict=True)):
+    for index, (line, data) in enumerate(zip(table.lines.texts, table.data_lines(), strict=True)):
         if data:
             yield _edited(line, table.separator, positions, next(new_rows))
         elif index == table.head.line:
@@ -169,7 +169,7 @@ def _edited(
         cells[position] = text
     edited = separator.join(cells)
     plain = '"' not in line and edited.count(separator) == len(cells) - 1
-    if plain and not re.search(r"[=@(a-df-zA-DF-Z]|(?<!\d)[eE]", edited):
+    if plain and not _FORMULA_SIGN.search(edited):
         return edited
     return separator.join([quoted(as_text(cell), separator) for cell in cells])
 

@@ -1,5 +1,6 @@
 """The columns of a text table or a sheet: plain numbers at once, the rest when asked for."""
 
+import itertools
 import re
 import warnings
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from adaptfit.core.names import split_unit
 from adaptfit.io import cells, times
 from adaptfit.io.cells import Kind, kind_of
 from adaptfit.io.headers import Head, find_head
-from adaptfit.io.lines import SPACE, WIDE_SPACE, Lines, is_blank, is_comment, split
+from adaptfit.io.lines import SPACE, WIDE_SPACE, Lines, cell_at, is_blank, is_comment, split
 from adaptfit.io.shape import Shape, find_shape
 
 _CHUNK_CELLS = 30_000
@@ -174,9 +175,14 @@ class TextColumns:
         return self.lines.place(int(self.rows[row]))
 
     def labels(self, index: int) -> list[str]:
-        position, texts = self.positions[index], self.lines.texts
-        rows = (split(texts[line], self.separator) for line in self.rows.tolist())
-        return [row[position] if position < len(row) else "" for row in rows]
+        texts = itertools.compress(self.lines.texts, self.data_lines())
+        return [cell_at(text, self.separator, self.positions[index]) for text in texts]
+
+    def data_lines(self) -> list[bool]:
+        """For each line, whether it is a row of data."""
+        flags = np.zeros(len(self.lines.texts), bool)
+        flags[self.rows] = True
+        return flags.tolist()
 
     def numbers(self, index: int) -> Array:
         if parts := self._parsed.get(self.positions[index]):
@@ -184,6 +190,8 @@ class TextColumns:
         texts = self.labels(index)
         try:
             if self.kinds[index] is Kind.TIME:
+                if (seconds := times.iso_seconds(texts)) is not None:
+                    return seconds
                 present = {row: c for row, c in enumerate(texts) if c not in cells.MISSING}
                 return times.to_seconds(present, len(texts), self._layout.dates)
             if self.kinds[index] is Kind.COMPLEX:

@@ -1,7 +1,8 @@
 """Dates and clock times, as seconds."""
 
 import re
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -36,6 +37,20 @@ class CellError(ValueError):
 
 def is_time(cell: str) -> bool:
     return bool(cell and _STAMP.fullmatch(cell))
+
+
+def iso_seconds(cells: Sequence[str]) -> Array | None:
+    """The quick way, for a column of ISO 8601 stamps with no zone or gap. None for any other."""
+    lengths = set(map(len, cells))
+    if min(lengths) < 10 or max(lengths) > 26:  # NumPy takes "5" for a year, and drops digits
+        return None
+    try:
+        with warnings.catch_warnings(action="error"):
+            stamps = np.array(cells, "datetime64[us]")
+    except (ValueError, Warning):
+        return None
+    seconds = (stamps - stamps.min()) / np.timedelta64(1, "s")
+    return seconds if seconds.max() < 1000 * 365 * _DAY else None
 
 
 def to_seconds(cells: Mapping[int, str], rows: int, order: str | None) -> Array:

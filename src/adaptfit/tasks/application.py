@@ -72,6 +72,12 @@ class Predictor:
                 raise ValueError(
                     f"the model has {count} {role}(s), but {source.channels} were given"
                 )
+        rate = getattr(self._saved, "rate", None)
+        if rate and x.rate and abs(x.rate / rate - 1) > 1e-3:
+            raise ValueError(
+                f"the model is for {rate:,g} samples a second and the input has {x.rate:,g};"
+                " resample the input"
+            )
         kept: list[Array] = []
         write = kept.append if sink is None else sink.write
         score = _Score()
