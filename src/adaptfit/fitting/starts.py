@@ -15,7 +15,7 @@ from adaptfit.fitting.robust import TUNING
 from adaptfit.fitting.solving import Outcome, linearise, solve, with_loss_scale
 from adaptfit.fitting.starts_rows import condensed, forgiving, stand_in
 from adaptfit.fitting.starts_sampler import Sampler
-from adaptfit.fitting.starts_search import Search
+from adaptfit.fitting.starts_search import Search, rank_by_cost
 from adaptfit.fitting.starts_structure import WAVES
 from adaptfit.fitting.starts_symmetry import Symmetries
 from adaptfit.fitting.workspace import DISPERSION, Status
@@ -98,21 +98,22 @@ def _with_more_rows(search: Search) -> Search:
     return wider
 
 
-def _follow_starts(search: Search, given: Array) -> list[Array]:
-    """The optima that the given starts lead to, with the others searched for while those hold."""
+def _follow_starts(search: Search, given: Array) -> Array | None:
+    """The optimum that the given starts lead to, with the others searched for while those hold."""
     problem = search.problem
     held = ~np.isnan(given) & np.isin(problem.names, search.nonlinear)
     if not held.any():
-        return []
+        return None
     low, high = (np.where(held, given, end) for end in (problem.low, problem.high))
     guided = Search(replace(problem, low=low, high=high), search.whole, search.rng)
     guided.run(thorough=False)
-    reached = [solve(problem, basin.point, 400, 1e-3).params for basin in guided.basins[:3]]
+    basins = sorted(guided.basins, key=lambda basin: not basin.isolated)[:3]
+    reached = [solve(problem, basin.point, 400, 1e-3).params for basin in basins]
     search.descend(reached)
-    return reached
+    return reached[0] if reached else None
 
 
-def _choose(problem: Problem, search: Search, given: Array, guided: list[Array]) -> Starts:
+def _choose(problem: Problem, search: Search, given: Array, guided: Array | None) -> Starts:
     if not search.basins:
         return Starts(np.nan_to_num(given, nan=1).clip(problem.low, problem.high), [], [])
     symmetries = Symmetries(search, given)
@@ -123,21 +124,20 @@ def _choose(problem: Problem, search: Search, given: Array, guided: list[Array])
 
     def finish(points: list[Array]) -> list[Outcome]:
         outcomes = [_polish(problem, search, symmetries.usual_form(point)) for point in points]
-        return sorted(outcomes, key=lambda outcome: np.fmin(outcome.cost, np.inf))
+        return sorted(outcomes, key=rank_by_cost)
 
     outcomes = finish(points)
     noise = _noise(problem, outcomes[0])
     equals = [o for o in outcomes if o.cost <= outcomes[0].cost + _AS_GOOD * noise] or outcomes[:1]
     best, notes = _most_plausible(equals, symmetries, noise), []
-    for asked in finish(guided):
+    if guided is not None:
+        (asked,) = finish([guided])
         if asked.converged and asked.cost <= best.cost + _TIED * noise:
             best = asked
-            break
-        if asked.status == Status.CONVERGED and fits_another_feature(problem, asked, best, noise):
+        elif asked.status == Status.CONVERGED and fits_another_feature(problem, asked, best, noise):
             values = ", ".join(map("{} = {:.6g}".format, problem.names, best.params))
             notes.append(f"Away from the given start, the data fit better with {values}.")
             best, equals = asked, []
-            break
     point = symmetries.usual_form(best.params)
     if best.status != Status.CONVERGED:
         return Starts(point, [], notes)

@@ -153,5 +153,11 @@ class Search:
         return bool(cost <= self.floor or alike < cost * min(0.3, 1 / np.sqrt(len(residual))))
 
 
+def rank_by_cost(outcome: Outcome) -> float:
+    """Rounded, so that ties keep their order. A point whose slopes overflow is of no use."""
+    usable = outcome.cost < np.inf and outcome.status != Status.UNDEFINED
+    return float(f"{outcome.cost:.9g}") if usable else np.inf
+
+
 def _by_cost(outcomes: list[Outcome]) -> list[Outcome]:
-    return sorted((o for o in outcomes if o.cost < np.inf), key=lambda outcome: outcome.cost)
+    return sorted((o for o in outcomes if rank_by_cost(o) < np.inf), key=rank_by_cost)
