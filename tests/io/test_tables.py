@@ -150,6 +150,7 @@ def test_a_late_fraction_or_separator_is_not_missed(read):
         ("0,1,2\n.5,.6,.7\n.8,.9,.1\n", "line 1: .*--header 1", {"header": 1}, [0.5, 0.8]),
         ("9,9\nt,y\n" + ROWS, "line 2: .*--header 2", {"header": 2}, T),
         ("a;b\n1.234;5\n2.000;6\n", "line 2: .*--decimal", {"decimal": ","}, [1234, 2000]),
+        ("a\tb\n987\t5\n1.250\t6\n", "line 3: .*--decimal", {"decimal": ","}, [987, 1250]),
         ("a\tb\n1,234\t5\n2,000\t6\n", "line 2: .*--decimal", {"decimal": ","}, [1.234, 2]),
         ("a,b\n01/02/2024,1\n02/02/2024,2\n", "line 2: .*--dates", {"dates": "dmy"}, [0, 86400]),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "line 1: has 2 names for 4", {"header": 0}, [1, 3]),

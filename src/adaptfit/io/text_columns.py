@@ -63,6 +63,10 @@ class TextColumns:
             return proven.pop() if len(proven) == 1 else ""
         if self.separator == ";":
             return "" if any("." in cell for cell in sample) else ","
+        if self.separator != "," and any(
+            map(_has_thousands_points, zip(*self._shape.rows, strict=True))
+        ):
+            return ""
         return "" if any("," in cell for cell in sample) else "."
 
     def _read_rows(self) -> Array:
@@ -205,6 +209,12 @@ class TextColumns:
             if not self._shape.fitting(split(self.lines.texts[line], self.separator)):
                 message += f", or give --header {line + 1} if the table begins here"
             raise self.lines.error(line, message) from None
+
+
+def _has_thousands_points(column: Sequence[str]) -> bool:
+    """No format for fractions writes both 987 and 1.250, so the point may part thousands."""
+    whole = any(cell.isdecimal() and cell != "0" for cell in column)
+    return whole and any(re.fullmatch(r"-?\d+\.\d\d0", cell) for cell in column)
 
 
 def _shape_and_head(lines: Lines, layout: Layout) -> tuple[Shape, Head]:
