@@ -12,7 +12,7 @@ from adaptfit.filters.base import Filter
 from adaptfit.filters.engine import Engine, Layout, aligned_zeros
 from adaptfit.filters.frequency_blocks import Blocks
 from adaptfit.filters.frequency_transform import transform_rows, twiddles
-from adaptfit.filters.frequency_update import Belief, State
+from adaptfit.filters.frequency_update import Belief, State, leakage_window
 
 MAX_BLOCK = 1 << 16
 
@@ -61,10 +61,10 @@ class FrequencyFilter(Filter):
             "taught": np.zeros(self.block, real),
             "place": np.zeros(2, np.int64),
             "moments": np.zeros(2),
-            "variances": np.zeros((outputs, count, row // 2), real),
+            "variances": np.full((outputs, count, row // 2), self._rule()[1] >= 0, real),
             "evidence": np.zeros((outputs, count, 4, row // 2), real),
             "sleep": np.zeros((outputs, count), np.int64),
-            "levels": np.zeros((outputs, 2, row // 2), real),
+            "noise": np.zeros((outputs, row // 2), real),
         }
 
     def _table(self, row: int, real: np.dtype[Any]) -> Array:
@@ -82,7 +82,9 @@ class FrequencyFilter(Filter):
         )
         # Sums of its reciprocals must stay finite.
         tiny = real.type(1e6 * np.finfo(real).tiny)
-        belief = Belief(*(arrays[n] for n in Belief._fields if n in arrays), *self._rule(), tiny)
+        leakage = np.resize(leakage_window(self.block, self._frame) / (row // 2), row).astype(real)
+        kept = (arrays[name] for name in Belief._fields if name in arrays)
+        belief = Belief._make((*kept, leakage, *self._rule(), tiny))
         dtype = engine.layout.dtype
         return State(blocks, belief, dtype.type(1j if dtype.kind == "c" else 0), self._frame)
 
@@ -123,7 +125,7 @@ def _as_complex(state: dict[str, Array]) -> dict[str, Array]:
     def mirrored(values: Array, sign: int = 1) -> Array:
         return np.concatenate([values, sign * values[..., ::-1]], axis=-1)
 
-    wide = {name: mirrored(state[name]) for name in ("variances", "evidence", "levels")}
+    wide = {name: mirrored(state[name]) for name in ("variances", "evidence", "noise")}
     wide["evidence"][:, :, 1] = mirrored(state["evidence"][:, :, 1], -1)
     for name in ("weights", "spectra", "emphasised"):
         real, imag = np.split(state[name], 2, axis=-1)

@@ -32,7 +32,9 @@ class FrequencyLMS(FrequencyFilter):
         self.regularization = check_regularization(regularization)
 
     def _rule(self) -> tuple[float, float, float]:
-        return self.step, math.nan if self.regularization is None else self.regularization, 0.0
+        # Regularised by its own error, an unstable step would thrash without ever being reported.
+        automatic = math.nan if self.step < 2 else 0.0
+        return self.step, automatic if self.regularization is None else self.regularization, 0.0
 
     def _is_stable(self, size: int) -> bool:
         return self.step <= 1

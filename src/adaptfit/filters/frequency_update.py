@@ -10,27 +10,33 @@ shows there. Near-end talk does not: it only raises R, which holds the weights s
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from adaptfit.core.checks import Array
 from adaptfit.core.compiler import bare
 from adaptfit.filters import frequency_blocks as partitioned
 from adaptfit.filters.frequency_blocks import Blocks, clear, slot_of
-from adaptfit.filters.frequency_transform import halves
+from adaptfit.filters.frequency_transform import copy, halves, transform
 from adaptfit.filters.stream import Port, entry_point, stream
 
-_NOISE_MEMORY = 0.85
-# Theory has 1 for both, with independent bins and partitions. Speech gives neither.
-_CAUTION, _LEARNT = 1.4, 0.3
+_NOISE_MEMORY = 0.92
+# The share of what theory says a block teaches. Theory takes bins and partitions as independent.
+_LEARNT = 0.35
 # The regression sees only part of a misalignment, so P is set well above what it shows.
 _BOOST = 8
 # The share of that which goes to the bins where the path is strong, as after a shift in time.
-_SHAPED = 0.15
+_SHAPED = 0.25
+_MOST_GROWTH = 16
+# Without evidence FrequencyLMS's P fades, to this share of |W|², so that noise moves it less.
+_LMS_FADE, _LMS_DOUBT = 0.99, 0.01
 
 
 class Belief(NamedTuple):
     variances: Array  # P, shaped (outputs, partitions·inputs, bins)
     evidence: Array  # the same with 4 rows: the regression's two parts, its variance and Σ|X|²
     sleep: Array  # (outputs, partitions·inputs): blocks without any evidence, or −1 after some
-    levels: Array  # (outputs, 2, bins): the running |E|², and what P predicts of it
+    noise: Array  # (outputs, bins): the running |E|²
+    leakage: Array  # see `leakage_window`
     step: float  # 0 for the Kalman rule
     regularization: float  # NaN to follow the signals
     process_noise: float
@@ -44,39 +50,45 @@ class State(NamedTuple):
     lookback: int
 
 
+def leakage_window(block: int, frame: int) -> Array:
+    """The lag window that spreads power over the bins as cutting a block out of a frame does.
+
+    The surplus at lag 0 puts a floor of 3% of the mean under every bin.
+    """
+    lags = np.minimum(np.arange(frame), frame - np.arange(frame))
+    return np.maximum(1 - lags / block, 0) + 0.03 * (lags == 0)
+
+
 @bare
-def _expect(blocks: Blocks, belief: Belief, output: int, error: Array, gains: Array) -> None:
-    """Fill `gains` with 1/R."""
-    real, tiny = gains.dtype.type, belief.tiny
-    count = blocks.weights.shape[1]
-    clear(gains)
-    for index in range(count):
+def _expect(blocks: Blocks, belief: Belief, output: int, error: Array, gains: Array) -> float:
+    """Fill `gains` with step/R. Returns the share of the error that P accounts for."""
+    real, tiny, row = gains.dtype.type, belief.tiny, blocks.scratch[0]
+    clear(row)
+    for index in range(blocks.weights.shape[1]):
         xr, xi = halves(blocks.emphasised[slot_of(blocks, index)])
         variance = belief.variances[output, index]
         for j in range(len(gains)):
-            gains[j] += variance[j] * (xr[j] * xr[j] + xi[j] * xi[j])
-    er, ei = halves(error)
-    noise, predicted = belief.levels[output, 0], belief.levels[output, 1]
-    # Few partitions give a ragged spectrum, whose dips would take steps that are far too long.
-    held = real(0.9 * max(0, 1 - len(blocks.spectra) / 6))
-    share = real(len(blocks.taught) / blocks.frame * (1 if belief.step else _CAUTION))
+            row[j] += variance[j] * (xr[j] * xr[j] + xi[j] * xi[j])
+    copy(row[: len(gains)], gains)
+    transform(row, blocks.scratch[1], blocks.table, True)
+    for j in range(len(row)):
+        row[j] *= belief.leakage[j]
+    transform(row, blocks.scratch[1], blocks.table, False)
+    (er, ei), noise = halves(error), belief.noise[output]
     for j in range(len(gains)):
         noise[j] += real(1 - _NOISE_MEMORY) * (er[j] * er[j] + ei[j] * ei[j] + tiny - noise[j])
+    share, step = real(len(blocks.taught) / blocks.frame), real(belief.step or 1)
+    constant, accounted = real(belief.regularization), real(0)
     for j in range(len(gains)):
-        now = share * gains[j] + tiny
-        predicted[j] = now + held * max(predicted[j] - now, real(0))
-    step, constant = real(belief.step or 1), real(belief.regularization)
-    if constant >= 0:
-        for j in range(len(gains)):
-            gains[j] = step / (predicted[j] + constant)
-    else:
-        for j in range(len(gains)):
-            gains[j] = step / (predicted[j] + noise[j])
+        predicted = share * max(real(0.8) * gains[j], row[j]) + tiny
+        gains[j] = step / (predicted + (constant if constant >= 0 else noise[j]))
+        accounted += predicted * gains[j]
+    return accounted / step / len(gains)
 
 
 @bare
 def _misalignment(
-    blocks: Blocks, belief: Belief, output: int, index: int, error: Array
+    blocks: Blocks, belief: Belief, output: int, index: int, error: Array, caution: float
 ) -> tuple[float, float]:
     """Update the regression. Returns the P that it calls for, flat and as a share of |W|²."""
     real, tiny = error.dtype.type, belief.tiny
@@ -103,12 +115,13 @@ def _misalignment(
         excess += (mr[j] * mr[j] + mi[j] * mi[j]) * precision
         flat += precision
         shaped += (wr[j] * wr[j] + wi[j] * wi[j]) * precision
-    # By chance alone the mean of |m|²/variance is 1.
-    beyond = _BOOST * (excess - (1.2 + 1.6 / len(er) ** 0.5) * len(er))
+    # By chance alone the mean of |m|²/variance is 1, give or take less the more bins there are.
+    bins = len(er)
+    beyond = _BOOST * (excess - bins - caution * (0.05 * bins + 2 * bins**0.5 + 32))
     if not beyond > 0:
         belief.sleep[output, index] += sleep >= 0
         return 0.0, 0.0
-    if beyond > _BOOST * 0.3 * len(er):
+    if beyond > _BOOST * 0.3 * bins:
         belief.sleep[output, index] = -1
     return (1 - _SHAPED) * beyond / flat, min(_SHAPED * beyond / (shaped + tiny), 4.0)
 
@@ -133,23 +146,23 @@ def _learn(
 
 
 @bare
-def _level(blocks: Blocks, belief: Belief, output: int, least: float) -> None:
-    """The LMS rule: one P for all, so R normalises the step and the error regularises it."""
-    weights, variances = blocks.weights[output].flat, belief.variances[output].flat
-    energy = blocks.scratch.dtype.type(0)
+def _energy(blocks: Blocks, output: int) -> float:
+    """The sum of one output's squared taps."""
+    weights = blocks.weights[output].flat
+    total = blocks.scratch.dtype.type(0)
     for j in range(len(weights)):
-        energy += weights[j] * weights[j]
-    level = 1.0 if belief.regularization >= 0 else max(least, 2 * energy / len(variances))
-    for j in range(len(variances)):
-        variances[j] = level
+        total += weights[j] * weights[j]
+    return total * 2 / blocks.weights.shape[2]
 
 
 @bare
 def _update(blocks: Blocks, belief: Belief, output: int, error: Array) -> None:
     change, gains = blocks.scratch[0], halves(blocks.scratch[3])[0]
     (cr, ci), (er, ei) = halves(change), halves(error)
-    _expect(blocks, belief, output, error, gains)
-    highest = 0.0
+    accounted = _expect(blocks, belief, output, error, gains)
+    highest, energy = 0.0, _energy(blocks, output)
+    # Where the error is far above what P allows, a fluke would cost all that has been learnt.
+    caution = 1 + 1 / (1 + 50 * accounted) if energy else 1.0
     for index in range(blocks.weights.shape[1]):
         xr, xi = halves(blocks.emphasised[slot_of(blocks, index)])
         variance = belief.variances[output, index]
@@ -157,13 +170,20 @@ def _update(blocks: Blocks, belief: Belief, output: int, error: Array) -> None:
             gain = variance[j] * gains[j]
             cr[j] = gain * (xr[j] * er[j] + xi[j] * ei[j])
             ci[j] = gain * (xr[j] * ei[j] - xi[j] * er[j])
-        least = _misalignment(blocks, belief, output, index, error)
-        highest = max(highest, least[0])
+        flat, shaped = _misalignment(blocks, belief, output, index, error, caution)
+        if energy:  # a fluke while x is faint must not claim a path far stronger than the known one
+            flat = min(flat, _MOST_GROWTH * energy)
+        highest = max(highest, flat)
         if not belief.step:
-            _learn(blocks, belief, output, index, gains, least)
+            _learn(blocks, belief, output, index, gains, (flat, shaped))
         partitioned.add_constrained(blocks, output, index, change)
     if belief.step:
-        _level(blocks, belief, output, highest)
+        # One P for all makes R a normalisation, which the error's power regularises.
+        variances = belief.variances[output].flat
+        doubt = (1 if highest else _LMS_DOUBT) * energy / blocks.weights.shape[1]
+        level = max(highest, doubt, _LMS_FADE * min(variances[0], energy))
+        for j in range(len(variances)):
+            variances[j] = 1.0 if belief.regularization >= 0 else level
 
 
 @bare
