@@ -217,6 +217,18 @@ def test_long_recordings_stream_through_pauses_drift_and_a_jump(monkeypatch):
     assert db(echo[200_000:245_000], left[200_000:245_000]) > 15
 
 
+def test_what_one_segment_taught_serves_the_next(monkeypatch):
+    monkeypatch.setattr(cancellation, "_SEGMENT", 40_000)
+    first, late, near = (talk(seed, 160_000) for seed in (1, 5, 2))
+    first[:37_000] = first[120_000:140_000] = first[142_000:] = 0
+    late[:85_000] = late[120_000:] = 0
+    echo = heard(first, room(3), 500) + heard(late, room(4), -3000)
+    near[139_000:144_000] = 0.05 * np.random.default_rng(0).standard_normal(5000)
+    left = af.cancel(echo + near, reference=[first, late], rate=RATE).cleaned - near
+    assert db(echo[42_000:118_000], left[42_000:118_000]) > 40
+    assert db(echo[130_000:], left[130_000:]) > 28
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [

@@ -15,14 +15,15 @@ from adaptfit.core.checks import Array, check_choice, check_count, check_number
 from adaptfit.core.progress import progress_bar
 from adaptfit.core.threads import map_jobs, thread_count
 from adaptfit.tasks.alignment import MAX_DRIFT
-from adaptfit.tasks.cancellation_channel import Channel, Segment, Settings
+from adaptfit.tasks.cancellation_channel import Channel
 from adaptfit.tasks.cancellation_result import Cancellation as Cancellation
+from adaptfit.tasks.cancellation_segment import Segment, Settings
 from adaptfit.tasks.candidates import FILTERS
 from adaptfit.tasks.resampling import read_standardised
 from adaptfit.tasks.spectra import BeforeAfter, Meter
 
 MIN_SAMPLES = 32
-MAX_TAPS = 1 << 16
+MAX_WEIGHTS = 1 << 16
 MAX_REFERENCES = 32
 MAX_RATE_RATIO = 1000
 
@@ -122,7 +123,7 @@ def _settings(
     if source.samples < MIN_SAMPLES:
         raise ValueError(f"signal has {source.samples} samples; give at least {MIN_SAMPLES}")
     if taps is not None:
-        taps = check_count("taps", taps, high=MAX_TAPS // math.isqrt(references))
+        taps = check_count("taps", taps, high=MAX_WEIGHTS // references)
         if taps * references > source.samples:
             raise ValueError(
                 f"{source.samples} samples cannot determine {taps * references} weights; "

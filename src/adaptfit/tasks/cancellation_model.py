@@ -13,7 +13,7 @@ from adaptfit.tasks.alignment import Clock
 Loss = Callable[[ArrayLike, ArrayLike], float]
 
 # What a tap must explain, in units of the noise: at least Akaike's 2.
-_TAP_PRICE = 2.0, 8.0
+_TAP_PRICE = 2.0, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,8 @@ class Model:
     clocks: tuple[Clock, ...]  # over the samples of the whole recording
     lead: int
     path: Array  # (references, taps)
+    explained: float = 0.0  # when its taps were chosen, in units of the noise
+    unplaced: tuple[int, ...] = ()  # references that borrow a clock, having shown none
 
     @property
     def taps(self) -> int:
@@ -46,13 +48,17 @@ def best_taps(model: Model, taps: int, loss: Loss) -> Model:
     def together(first: int) -> Array:
         return np.clip(first + offsets, 0, spare)
 
-    def alone(only: Array) -> int:
-        return _lowest(lambda f: loss(only * f, np.where(only, f + taps, model.taps)), 0, spare)
+    def cost(first: Array, stop: Array) -> float:
+        # The tail counts double: a room's moves, so a fixed path shows only part of it.
+        return loss(first, stop) + loss(0, stop)
 
-    choices = [together(_lowest(lambda f: loss(together(f), together(f) + taps), 0, spare))]
+    def alone(only: Array) -> int:
+        return _lowest(lambda f: cost(only * f, np.where(only, f + taps, model.taps)), 0, spare)
+
+    choices = [together(_lowest(lambda f: cost(together(f), together(f) + taps), 0, spare))]
     if count > 1:
         choices.append(np.array([alone(only) for only in np.eye(count, dtype=int)]))
-    return model.cut(min(choices, key=lambda firsts: loss(firsts, firsts + taps)), taps)
+    return model.cut(min(choices, key=lambda firsts: cost(firsts, firsts + taps)), taps)
 
 
 def worthwhile_taps(model: Model, loss: Loss) -> Model:
@@ -60,22 +66,23 @@ def worthwhile_taps(model: Model, loss: Loss) -> Model:
     # The earliest taps come before any echo, so they show what a tap of mere noise explains.
     early = (model.lead + 1) // 2
     price = np.clip(2 * loss(early, model.taps) / early, *np.multiply(_TAP_PRICE, len(model.path)))
-    first = _lowest(lambda first: loss(first, model.taps) - price * first, 0, model.lead)
-    stop = _lowest(lambda stop: loss(0, stop) + price * stop, model.lead + 1, model.taps)
+    within = 1 + model.taps // 256
+    first = _lowest(lambda first: loss(first, model.taps) - price * first, 0, model.lead, within)
+    stop = _lowest(lambda stop: loss(0, stop) + price * stop, model.lead + 1, model.taps, within)
     return model.cut(first, stop - first)
 
 
 def starts_too_late(model: Model, loss: Loss) -> bool:
     """Whether the earliest taps matter, as where the highest peak comes late in the path."""
     early = (model.lead + 3) // 4
-    return loss(early, model.taps) > 0.003 * loss(0, 0) + _TAP_PRICE[1] * early * len(model.path)
+    return loss(early, model.taps) > 0.003 * loss(0, 0) + 8 * early * len(model.path)
 
 
-def _lowest(function: Callable[[int], float], low: int, high: int) -> int:
+def _lowest(function: Callable[[int], float], low: int, high: int, within: int = 1) -> int:
     """The whole number from `low` to `high` at which a function is least, on ever finer grids."""
     while True:
-        step = max(1, (high - low) // 8)
+        step = max(1, (high - low) // 16)
         best = min([*range(low, high, step), high], key=function)
-        if step == 1:
+        if step <= within:
             return best
-        low, high = max(low, best - step), min(high, best + step)
+        low, high = max(low, best - 2 * step), min(high, best + 2 * step)

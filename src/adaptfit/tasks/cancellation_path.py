@@ -68,14 +68,15 @@ class PathProblem:
         window = np.sin(np.pi * (np.arange(size, dtype=np.float32) + 0.5) / size)
         pieces = sliding_window_view(padded, size, axis=1)[:, :: size // 2]
         spectra = np.fft.rfft(pieces * window, norm="ortho")
-        # Shaped (frequencies, references, references).
+        # Shaped (references, references, frequencies).
         self._information = size * np.array(
             [[(a.conj() * b).sum(axis=0, dtype=complex) for b in spectra] for a in spectra]
-        ).transpose(2, 0, 1)
-        levels, self._axes = np.linalg.eigh(self._information)
+        )
+        levels, self._axes = np.linalg.eigh(self._information.transpose(2, 0, 1))
         self._levels = np.maximum(levels, 0)
 
-    def solve(self, signal: Array, start: Array, ridge: float) -> Array:
+    def solve(self, signal: Array, start: Array, ridge: float, anchored: bool = False) -> Array:
+        """The best path. If `anchored`, the ridge pulls it towards `start` and not to zero."""
         lines = self._lines
         level = self._frames.weigh(np.ones_like(signal), self._weights)
         total = float(level.sum())
@@ -93,7 +94,7 @@ class PathProblem:
                 lambda path: self._filter(self._information, path) + ridge * path,
                 lambda slope: self._filter(inverse, slope),
                 downhill,
-                _INNER_ITERATIONS,
+                _INNER_ITERATIONS // (1 + 2 * anchored),
             )
 
         def curvature(path: Array) -> Array:
@@ -101,8 +102,9 @@ class PathProblem:
 
         residual = signal - lines.convolve(start)
         weighed = weigh(residual)
-        cost = float(residual @ weighed) + ridge * float(np.vdot(start, start))
-        downhill = lines.correlate(weighed) - ridge * start
+        away = start * (not anchored)
+        cost = float(residual @ weighed) + ridge * float(np.vdot(away, away))
+        downhill = lines.correlate(weighed) - ridge * away
         return start + _descend(curvature, precondition, downhill, _ITERATIONS, cost)
 
     def loss_outside(self, path: Array, first: ArrayLike, stop: ArrayLike) -> float:
@@ -121,21 +123,22 @@ class PathProblem:
     @cached_property
     def _matrix(self) -> Array:
         taps = np.arange(self._lines.taps)
-        lags = np.fft.irfft(self._information, axis=0)[taps[:, None] - taps]
-        matrix = lags.transpose(2, 0, 3, 1).reshape(len(taps) * lags.shape[2], -1)
+        lags = np.fft.irfft(self._information)[..., taps[:, None] - taps]
+        matrix = lags.transpose(0, 2, 1, 3).reshape(len(taps) * len(lags), -1)
         return matrix + (1e-9 * self._levels.mean() + 1e-30) * np.eye(len(matrix))
 
     def well_known(self, path: Array) -> Array:
         """The path without the bands that the references hardly excite."""
         usual = np.median(self._levels[:, -1]) + 1e-3 * self._levels.mean() + 1e-30
-        return self._filter(self._with_levels(np.sqrt(np.minimum(self._levels / usual, 1))), path)
+        gains = self._with_levels(np.sqrt(np.minimum(self._levels / usual, 1)))
+        return self._filter(gains, path[:, : self._lines.taps])
 
     def _with_levels(self, levels: Array) -> Array:
-        return np.einsum("fik,fk,fjk->fij", self._axes, levels, self._axes.conj())
+        return np.einsum("fik,fk,fjk->ijf", self._axes, levels, self._axes.conj(), order="C")
 
     def _filter(self, matrices: Array, path: Array) -> Array:
-        product = np.einsum("fij,jf->if", matrices, np.fft.rfft(path, self._size))
-        return np.fft.irfft(product)[:, : self._lines.taps]
+        product = (matrices * np.fft.rfft(path, self._size)).sum(axis=1)
+        return np.fft.irfft(product)[:, : path.shape[1]]
 
 
 def _descend(

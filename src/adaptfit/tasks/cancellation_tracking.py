@@ -1,10 +1,13 @@
 """Following a path that moves, and using the best estimate at each time and frequency."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from adaptfit.core.checks import Array
 from adaptfit.filters.base import Filter
 from adaptfit.filters.frequency_kalman import FrequencyKalman
+from adaptfit.tasks.cancellation_path import DelayLines
 from adaptfit.tasks.frames import Frames, smooth
 
 _BAND_BINS = 8
@@ -13,6 +16,8 @@ _JUDGED_FRAMES, _JUDGED_BANDS = 3, 8
 # A moving path can also bend towards the wanted signal, so it must win by 0.4 dB.
 _HANDICAP = 0.1
 _SHARPNESS = 30
+# If the first pass wins no more of the time than this, the path stands still.
+_RARE = 1e-3
 
 
 def run_filter(adaptive: Filter, references: Array, signal: Array) -> Array:
@@ -23,34 +28,40 @@ def run_filter(adaptive: Filter, references: Array, signal: Array) -> Array:
     return adaptive.process(x[history:], signal)[0]
 
 
-def track(frames: Frames, references: Array, signal: Array, path: Array) -> list[Array]:
-    """Estimates from the past, from the future and from both.
+def follow(frames: Frames, lines: DelayLines, signal: Array, path: Array) -> Array:
+    """The fixed path's estimate, improved wherever a path that moves does clearly better.
 
-    Before a change of path the first is right, and after it the second. Their mean has no lag.
-    Each pass starts where the last one ended, so no stretch is left to a filter still learning.
+    Kalman filters give estimates from the past and from the future. Before a change of path the
+    first is right, after it the second, and their mean does not lag behind a steady movement.
     """
-    block = max(frames.hop, 1 << (path.shape[1] // 16).bit_length())
-    weights, estimates = path.T, []
-    for way in (1, -1, 1):
-        kalman = FrequencyKalman(len(weights), block, weights=weights[::way])
-        estimates.append(run_filter(kalman, references[:, ::way], signal[::way])[::way])
-        weights = kalman.weights[::way]
-    _, backward, forward = estimates
-    return [forward, backward.copy(), (forward + backward) / 2]
-
-
-def blend(frames: Frames, signal: Array, fixed: Array, moving: list[Array]) -> Array:
-    """A local weighted mean of the estimates and zero, which favours those that leave the least."""
-    estimates = [fixed, *moving]
+    fixed = lines.convolve(path)
     floor = 1e-4 * np.mean((signal - fixed) ** 2) + 1e-14
-    losses = np.array([_loss(frames, signal - e, floor) for e in [*estimates, np.float32(0)]])
-    losses[1:] += _HANDICAP
+    passes = _passes(frames, lines.references, signal, path)
+    fixed_loss, zero_loss, first_loss = (
+        _loss(frames, signal - estimate, floor) for estimate in (fixed, 0, next(passes))
+    )
+    moving = []
+    if np.mean(first_loss + _HANDICAP < fixed_loss) > _RARE:
+        backward, forward = passes
+        moving = [backward, forward, (backward + forward) / 2]
+    rivals = [*(_loss(frames, signal - estimate, floor) for estimate in moving), zero_loss]
+    losses = np.array([fixed_loss, *(loss + _HANDICAP for loss in rivals)])
     shares = np.exp(np.maximum(_SHARPNESS * (losses.min(axis=0) - losses), -30))
     shares /= shares.sum(axis=0)
     total = np.zeros_like(signal)
-    for estimate, share in zip(estimates, shares, strict=False):
+    for estimate, share in zip([fixed, *moving], shares[:-1], strict=True):
         total += frames.weigh(estimate, np.repeat(share, _BAND_BINS, axis=1))
     return total
+
+
+def _passes(frames: Frames, references: Array, signal: Array, path: Array) -> Iterator[Array]:
+    """Forwards, backwards and forwards again, each starting where the last one ended."""
+    block = max(frames.hop, 1 << (path.shape[1] // 16).bit_length())
+    weights = path.T
+    for way in (1, -1, 1):
+        kalman = FrequencyKalman(len(weights), block, weights=weights[::way])
+        yield run_filter(kalman, references[:, ::way], signal[::way])[::way].copy()
+        weights = kalman.weights[::way]
 
 
 def _loss(frames: Frames, residual: Array, floor: float) -> Array:
