@@ -62,7 +62,7 @@ def test_prediction_is_exact_for_independent_regressors(make, dtype):
     surface = af.ErrorSurface(R, R @ optimum, 0.1 + np.linalg.norm(root @ optimum, axis=0) ** 2)
     ensemble = af.simulate(make(), surface, 600, runs=600, threads=1)
     assert np.abs(gaps(ensemble, 100)).max() < 0.25
-    assert_allclose(ensemble.mean_weights[0], optimum, atol=0.1)
+    assert np.all(surface.cost(ensemble.mean_weights) < 1.1 * surface.minimum)
 
 
 def test_a_delay_line_is_drawn_with_the_surface_given():

@@ -103,7 +103,7 @@ def test_lms_newton_sees_equal_eigenvalues():
     assert_allclose(coloured.learning_curve(0.4, 99, "lms-newton"), white.learning_curve(0.05, 99))
     assert coloured.misadjustment(1.59, "lms-newton") < coloured.misadjustment(1.61, "lms-newton")
     assert coloured.misadjustment(1.61, "lms-newton") == np.inf
-    by_klt = coloured.learning_curve(0.05, 99, "transform", transform="klt")
+    by_klt = coloured.learning_curve(0.05, 99, "transform", transform="klt", delay_line=False)
     assert_allclose(by_klt, white.learning_curve(0.05, 99))
 
 

@@ -115,8 +115,8 @@ def test_says_when_d_leads_x(lead, pole, taps):
 
 def test_says_what_an_offset_costs():
     x, disturbance = noise(np.random.default_rng(6), (2, 4000))
-    assert "removing their means" in str(af.advise(x, x + 1 + 0.1 * disturbance))
-    assert "removing their means" not in str(af.advise(x, x + 0.1 * disturbance))
+    assert "remove the means" in str(af.advise(x, x + 1 + 0.1 * disturbance))
+    assert "remove the means" not in str(af.advise(x, x + 0.1 * disturbance))
 
 
 def test_silent_and_noiseless_outputs():

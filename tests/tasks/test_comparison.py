@@ -37,7 +37,7 @@ def test_floor_and_time_agree_with_a_run_and_with_theory():
     assert race.entries[0].converged_at == pytest.approx(
         np.argmax(predicted < 2 * predicted[-1]), rel=0.25
     )
-    error = filter.process(x, d)[1][10_000:]
+    error = filter.process(x, d)[1][10_008:]
     assert race.entries[0].floor_db == pytest.approx(decibels(error.var() / race.power), abs=0.02)
 
 

@@ -39,7 +39,6 @@ def figure(model: Identification) -> Figure:
     for values, label in ((d, "d, less its mean"), (d - error, "model"), (error, "residual")):
         close_up.plot(times, values, linewidth=0.8, label=label)
     close_up.set(title="The end of the record", xlabel=time)
-    close_up.locator_params(axis="x", nbins=5)
     counts, *energies = trace.sums
     times = (np.arange(len(counts)) + 0.5) * trace.samples / len(counts) / rate
     for energy, label, colour in zip(energies, ("d", "residual"), ("C0", "C2"), strict=True):
@@ -51,6 +50,7 @@ def figure(model: Identification) -> Figure:
     )
     for axes in (close_up, residual):
         axes.margins(y=0.2)
+        axes.locator_params(axis="x", nbins=5)
         axes.legend(fontsize="small", frameon=False, ncols=3, loc="upper center")
     return figure
 

@@ -101,6 +101,10 @@ class Forgetting:
         return np.exp(np.interp(np.arange(samples), np.r_[0, counts], logarithm))
 
     def _excess_at(self, counts: Array, initial: Array, floor: float) -> Array:
+        return self._least_squares(counts, initial, floor)[0]
+
+    def _least_squares(self, counts: Array, initial: Array, floor: float) -> tuple[Array, Array]:
+        """The excess error and q after these numbers of samples."""
         powers = self.powers
         rate = max(-math.log(self.forgetting), 1e-15)
         ridge = self.regularization * np.exp(-rate * counts)[:, None]
@@ -119,4 +123,40 @@ class Forgetting:
         b = (growth - q * fallen / rate / (1 + q * oldest) / (1 + q * newest)) / q**2
         feedback = np.minimum(b * np.sum(gains**2, axis=1), 1 - 1e-9)
         bias = (gains * ridge) ** 2 @ (initial / powers)
-        return (bias + feedback * floor) / (1 - feedback)
+        return (bias + feedback * floor) / (1 - feedback), q
+
+
+@dataclass(frozen=True, eq=False)
+class Boosted(Forgetting):
+    """LMS/Newton with a running estimate of R, which takes a multiple of the RLS gain.
+
+    Like RLS it solves the first N samples outright. From then on J = vᴴ·(Σ uₜ·x̄xᵀ)·v obeys a scalar
+    recursion in the share g of its own error that an update removes, and the excess is J·q/N.
+    """
+
+    step: float
+
+    def settled(self) -> Array:
+        size = len(self.powers)
+        if self.forgetting == 1:
+            return stochastic(np.ones(size), self.step / size, 0).settled() / self.powers
+        return super().settled()
+
+    def _excess_at(self, counts: Array, initial: Array, floor: float) -> Array:
+        excess, q = self._least_squares(counts, initial, floor)
+        size, forgetting = len(self.powers), self.forgetting
+        memory = 1 / (1 - forgetting) if forgetting < 1 else counts
+        g = np.minimum(self.step / size * memory * q / (1 + q), 1)
+        loss = 1 - forgetting + (2 * g - g**2 - q * (1 - g) ** 2) / size
+        level = floor * g**2 * (1 + 1 / q) / loss
+        if np.isinf(counts[0]):
+            return np.where(loss > 0, level * q / size, np.inf)
+        # With less than the RLS gain, the first samples leave part of the initial error.
+        boost = self.step / size * np.min(memory)
+        left = max(1 - boost, 0) ** 2 if forgetting < 1 else 0
+        excess += left * np.maximum(self.powers @ initial - excess, 0)
+        for k in np.flatnonzero(counts[:-1] > 1.25 * size):
+            kept = (1 - loss[k]) ** (counts[k + 1] - counts[k])
+            state = level[k] + (excess[k] * size / q[k] - level[k]) * kept
+            excess[k + 1] = state * q[k + 1] / size
+        return excess

@@ -6,6 +6,7 @@ from adaptfit.surface.geometry import Geometry
 
 if TYPE_CHECKING:
     from adaptfit.filters.base import Filter
+    from adaptfit.filters.inverse import InverseFilter
 
 
 class NoTheory(ValueError):
@@ -35,14 +36,16 @@ def rule_of(filter: "Filter", surface: Geometry) -> dict[str, Any]:
                 "regularization": filter.regularization,
             }
         case LMSNewton():
+            if filter.correlation is None:
+                rule |= _estimating(filter, size)
             return rule | {"method": "lms-newton", "step": filter.step}
         case TransformLMS():
-            step = filter.step or _DEFAULT_SHARE / size
+            step, rule["delay_line"] = filter.step or _DEFAULT_SHARE / size, filter.taps > 1
             return rule | {"method": "transform", "step": step, "transform": filter.transform}
         case RLS():
-            settings = {
-                "forgetting": filter._forgetting(size),
-                "regularization": filter.regularization,
-            }
-            return rule | {"method": "rls", "step": None, **settings}
+            return rule | {"method": "rls", "step": None} | _estimating(filter, size)
     raise NoTheory(f"there is no theory here for {type(filter).__name__} with these settings")
+
+
+def _estimating(filter: "InverseFilter", size: int) -> dict[str, Any]:
+    return {"forgetting": filter._forgetting(size), "regularization": filter.regularization}

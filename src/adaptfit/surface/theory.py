@@ -21,9 +21,15 @@ ACCURACY = {
     "lms": _GAUSSIAN,
     "nlms": _GAUSSIAN,
     "lms-newton": "exact for independent Gaussian regressors and a known R; else approximate",
-    "transform": "exact for independent Gaussian regressors and known powers; else approximate",
+    "transform": "approximate",
     "rls": "approximate, and rough over the first two samples for each weight",
 }
+
+# About what RLS's own choice of regularisation comes to, over the mean eigenvalue.
+_RLS_RIDGE = 1e-2
+# On a delay line a band's energy wanders slowly, which delays the ensemble. Dividing by a running
+# power removes some of that, as if the step were larger. The factor is fitted to ensembles.
+_NORMALISING_GAIN = 0.35
 
 
 @dataclass(frozen=True)
@@ -148,26 +154,23 @@ def predict(
     transform: str | ArrayLike = "dct",
     forgetting: float | None = None,
     regularization: float | None = None,
+    delay_line: bool = True,
 ) -> Prediction:
     method = check_choice("method", method, ACCURACY)
     if regularization is not None:
         regularization = check_number("regularization", regularization, ends="[)")
-    powers, basis = _principal_modes(surface, method, transform)
-    c, size = _kurtosis(surface), surface.size
-    dynamics: moments.Recursion | moments.Forgetting
-    if method == "rls":
-        if forgetting is None:
-            forgetting = 1 - check_number("step", step, 0, size, "[)") / size
-        memory = check_number("forgetting", forgetting, 0, 1, "(]")
-        dynamics = moments.Forgetting(powers, memory, regularization or 1e-2 * powers.mean())
-    else:
-        gain = check_number("step", step) / (size if method == "lms-newton" else 1)
-        if method in ("steepest", "newton"):
-            dynamics = moments.descent(powers, gain)
-        elif method == "nlms":
-            dynamics = moments.normalised(powers, gain, regularization or 0.0, c)
-        else:
-            dynamics = moments.stochastic(powers, gain, c)
+    if forgetting is not None:
+        forgetting = check_number("forgetting", forgetting, 0, 1, "(]")
+        if method not in ("rls", "lms-newton"):
+            raise ValueError(f"forgetting belongs to rls and lms-newton, not to {method}")
+    # A filter that estimates R starts out on the raw modes, as RLS does.
+    powers, basis = _principal_modes(surface, "rls" if forgetting else method, transform)
+    if method == "rls" and forgetting is None:
+        forgetting = 1 - check_number("step", step, 0, surface.size, "[)") / surface.size
+    step = 0.0 if method == "rls" else check_number("step", step)
+    if method == "transform" and delay_line:
+        step *= 1 + _NORMALISING_GAIN * step * surface.taps
+    dynamics = _dynamics(surface, powers, method, step, forgetting, regularization)
     bowl = surface._bowl
     error = -bowl.optimum if start is None else surface._as_columns("start", start) - bowl.optimum
     whitened = bowl.root.matrix @ basis
@@ -178,6 +181,27 @@ def predict(
     return Prediction(
         method, ACCURACY[method], misadjustment, *costs, surface, basis, dynamics, initial
     )
+
+
+def _dynamics(
+    surface: Geometry,
+    powers: Array,
+    method: str,
+    step: float,
+    forgetting: float | None,
+    regularization: float | None,
+) -> moments.Recursion | moments.Forgetting:
+    if forgetting is not None:
+        ridge = regularization or _RLS_RIDGE * powers.mean()
+        if method == "rls":
+            return moments.Forgetting(powers, forgetting, ridge)
+        return moments.Boosted(powers, forgetting, ridge, step * len(powers) / surface.size)
+    if method in ("steepest", "newton"):
+        return moments.descent(powers, step)
+    if method == "nlms":
+        return moments.normalised(powers, step, regularization or 0.0, _kurtosis(surface))
+    gain = step / surface.size if method == "lms-newton" else step
+    return moments.stochastic(powers, gain, _kurtosis(surface))
 
 
 def _principal_modes(

@@ -1,5 +1,6 @@
 """Choose a filter and its settings by trying them on the user's own data."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from adaptfit.core.blocks import Source
 from adaptfit.core.checks import Array
 from adaptfit.core.results import Result, Summary
-from adaptfit.tasks.arena import Arena, Trial, trial_length
+from adaptfit.tasks.arena import Arena, Trial, race_span
 from adaptfit.tasks.candidates import FILTERS
 from adaptfit.tasks.identification import checked_structure
 from adaptfit.tasks.identification_record import Record, Window
@@ -103,12 +104,13 @@ def advise(
     structure = checked_structure(record, taps, delay)
     causal = replace(structure, leading=None)
     window = causal.to_track(taps, delay)
-    start, stop = record.liveliest(trial_length(window.size(record.inputs)) + window.delay)
+    start, stop = race_span(record, window)
+    start -= window.delay  # the filter makes its own delay
     inputs = record.x.source.read(start, stop).reshape(stop - start, *record.input_shape)
     output = record.d.source.read(start, stop)[:, 0]
     outcome = _tried(inputs, output, window)
-    if outcome.drifting:
-        outcome = _widened(outcome, taps is None, delay is None, structure.room)
+    if taps is None and not structure.leading:
+        outcome = _with_room_to_drift(outcome, delay is None, structure.room)
     arena, chosen = outcome.arena, outcome.chosen
     lead = -structure.leading.window.delay if structure.leading else 0
     useful = (structure.causal.useful or outcome.drifting) and not lead
@@ -132,32 +134,52 @@ def advise(
     )
 
 
-def _tried(x: Array, d: Array, window: Window, methods: tuple[str, ...] = _ADVISED) -> _Outcome:
+def _tried(x: Array, d: Array, window: Window) -> _Outcome:
     arena = Arena(x, d, window.taps, window.delay)
-    affordable = arena.affordable(methods)
+    affordable = arena.affordable(_ADVISED)
     cheap = [method for method in affordable if arena.is_quick(method)] or affordable
     outcome = _Outcome(arena, *arena.race(cheap))
-    if outcome.drifting or outcome.best < 1.12 * arena.floor:
+    if outcome.drifting or outcome.best < 1.12 * max(arena.floor, arena.least):
         return outcome
     return _Outcome(arena, *arena.race(affordable))
 
 
-def _widened(outcome: _Outcome, longer: bool, earlier: bool, room: int) -> _Outcome:
-    """Add taps while they help: a changing system also has taps that average to zero."""
-    while True:
-        arena = outcome.arena
-        taps, delay, extra = arena.job.taps, arena.job.delay, max(4, arena.job.taps // 2)
-        shift = min(delay, extra) if earlier else 0
-        windows = [Window(delay - shift, taps + shift * longer)] if shift else []
-        windows += [Window(delay, taps + extra)] if longer else []
-        method = (outcome.chosen.method,)
-        trials = [
-            _tried(arena.x, arena.d, window, method) for window in windows if window.taps <= room
-        ]
-        best = min(trials, key=lambda trial: trial.best, default=outcome)
-        if best.best > outcome.best / _ECONOMY:
-            return outcome
-        outcome = replace(best, drifting=True)
+def _with_room_to_drift(outcome: _Outcome, moves_start: bool, room: int) -> _Outcome:
+    """Choose the length again by tracking, since a changing tap can average to nothing."""
+    arena = outcome.arena
+    first, last = arena.job.delay, arena.job.delay + arena.job.taps
+    quick = [method for method in ("rls", "transform") if arena.is_quick(method)]
+    method = outcome.chosen.method if outcome.drifting or not quick else quick[0]
+
+    @functools.cache
+    def tracked(first: int, last: int) -> float:
+        if (
+            not 0 < last - first <= room
+            or first < 0
+            or not (moves_start or first == arena.job.delay)
+        ):
+            return math.inf
+        other = Arena(arena.x, arena.d, last - first, first)
+        if not other.is_quick(method):
+            return math.inf
+        return other.score(other.tuned(method, tracking=True), tracking=True)
+
+    stride = max(8, arena.job.taps // 2)
+    span = max(first - stride, 0) if moves_start else first, last + stride
+    if not outcome.drifting and tracked(*span) > arena.floor / _ECONOMY**2:
+        return outcome
+    span = min(span, (first, last), key=lambda span: tracked(*span))
+    while stride > (span[1] - span[0]) // 8:
+        moves = [(max(span[0] + by, 0), span[1]) for by in (stride, -stride)]
+        moves += [(span[0], span[1] + by) for by in (stride, -stride)]
+        best = min(moves, key=lambda move: tracked(*move))
+        span, stride = (
+            (best, stride) if tracked(*best) < 0.98 * tracked(*span) else (span, stride // 2)
+        )
+    if span == (first, last):
+        return outcome
+    other = _tried(arena.x, arena.d, Window(span[0], span[1] - span[0]))
+    return other if other.drifting else outcome
 
 
 def _reasons(outcome: _Outcome, structure: Structure, chose_taps: bool) -> Iterator[str]:
@@ -173,9 +195,14 @@ def _reasons(outcome: _Outcome, structure: Structure, chose_taps: bool) -> Itera
     if not (structure.causal.useful or outcome.drifting):
         yield "x explains nothing of d: neither fixed nor tracking weights predict unseen samples."
         return
+    if (saving := arena.offset_cost()) > 0.5:
+        yield (
+            f"A filter has no offset of its own, which costs {saving:.1f} dB here: remove the means"
+            " of x and d, and ask again."
+        )
     if job.delay:
         yield f"d follows x after a dead time of {job.delay:,} samples, which needs no taps."
-    if chose_taps and not structure.causal.truncated:
+    if chose_taps and (outcome.drifting or not structure.causal.truncated):
         yield f"More than {job.taps:,} taps did not lower the error on unseen samples."
     elif chose_taps:
         yield f"The response goes on past {job.taps:,} taps, the most that this record supports."
@@ -192,7 +219,5 @@ def _reasons(outcome: _Outcome, structure: Structure, chose_taps: bool) -> Itera
         )
         yield f"Tried at their best settings on {len(arena.d):,} samples: {tried}."
         yield f"{kind} is the cheapest that settles as low as any and in good time."
-    if (gap := ratio_db(chosen.settled, max(arena.floor, 1e-10 * arena.power))) > 1:
+    if (gap := ratio_db(chosen.settled, max(arena.floor, arena.least))) > 1:
         yield f"It stayed {gap:.1f} dB above the Wiener floor: the trial may be too short."
-    if (saving := arena.offset_cost()) > 0.5:
-        yield f"The signals have offsets: removing their means would gain {saving:.1f} dB."

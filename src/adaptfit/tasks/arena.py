@@ -13,23 +13,26 @@ from adaptfit.core.errors import DivergenceError
 from adaptfit.surface import lags
 from adaptfit.surface.quadratic import ErrorSurface
 from adaptfit.tasks.candidates import FILTERS, Job
+from adaptfit.tasks.identification_record import Record, Window
 
 if TYPE_CHECKING:
     from adaptfit.filters.base import Filter
 
-# Errors 100 dB below d count as equal: no measurement is that clean.
-_RESOLUTION = 1e-10
+# Errors 130 dB below d count as equal: no measurement is that clean.
+_RESOLUTION = 1e-13
 # A filter's pace halves from one gear to the next, and gear 0 is its fastest.
 _FIRST_GEAR, _UNTUNED_GEAR, _LAST_GEAR = 4, 6, 16
 # The error that is given up for faster convergence: 0.15 dB.
 _SPEED_PREMIUM = 1.035
-# Multiplications in one trial, up to which a filter is tuned, and up to which it is tried at all.
-_TUNED_WORK, _MAX_WORK = 2e10, 6e11
+# Nanoseconds in one trial, up to which a filter is tuned, and up to which it is tried at all.
+_TUNED_WORK, _MAX_WORK = 1e9, 4e10
 
 
-def trial_length(weights: int) -> int:
-    """The samples that a race uses at most, unless told otherwise."""
-    return max(1 << 18, 128 * weights)
+def race_span(record: Record, window: Window, samples: int | None = None) -> tuple[int, int]:
+    """A lively stretch of d, with `samples` samples after the delay line has filled if it can."""
+    length = samples or max(1 << 18, 128 * window.size(record.inputs))
+    start, stop = record.liveliest(length + window.taps - 1 + abs(window.delay))
+    return start + max(window.delay, 0), stop + min(window.delay, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,20 +51,24 @@ class Trial:
 
 
 class Arena:
-    def __init__(self, x: Array, d: Array, taps: int, delay: int) -> None:
-        self.x, self.d = x, d
+    """With `full_line`, the first samples only fill each filter's delay line, as theory assumes."""
+
+    def __init__(self, x: Array, d: Array, taps: int, delay: int, full_line: bool = False) -> None:
         skip = min(delay + taps - 1, len(d) // 2)
         self.surface = ErrorSurface.from_signals(x, d, taps, delay=delay, skip=skip)
         line = np.pad(x.reshape(len(x), -1), ((delay + taps - 1, 0), (0, 0)))[: len(x) + taps - 1]
         fitted = lags.convolve(lags.in_double(line), self.surface.optimum.reshape(-1, 1))
-        self.residual = d - fitted[:, 0]
+        self.lead_in = lead = skip if full_line else 0
+        self._past = x[:lead], d[:lead]
+        self.x, d = x[lead:], d[lead:]
+        self.d, self.residual = d, d - fitted[lead:, 0]
         self.job = Job(taps, delay, self.surface.size, float(self.surface.R.trace().real))
         # Bins that widen with time, as a learning curve slows.
         self.edges = np.unique(np.r_[0, np.geomspace(1, len(d), 300).round()]).astype(int)
         self.power = self._late(d - d.mean()) or self._late(d)
         self.floor = self._late(self.residual)
         self.wiener_curve = self.binned(np.abs(self.residual) ** 2) / np.diff(self.edges)
-        self._least = max(_RESOLUTION * self.power, np.finfo(float).tiny)
+        self.least = max(_RESOLUTION * self.power, np.finfo(float).tiny)
         self._trials: dict[tuple[str, int], Trial] = {}
 
     def _late(self, error: Array) -> float:
@@ -76,7 +83,9 @@ class Arena:
         return FILTERS[trial.method].value(self.job, 2.0**-trial.gear)
 
     def make(self, trial: Trial) -> "Filter":
-        return FILTERS[trial.method].build(self.job.taps, self.job.delay, self.value(trial))
+        filter = FILTERS[trial.method].build(self.job.taps, self.job.delay, self.value(trial))
+        filter.process(*self._past, adapt=False)
+        return filter
 
     def work(self, method: str) -> float:
         return len(self.d) * FILTERS[method].cost(self.job)
@@ -95,7 +104,7 @@ class Arena:
         if self._late(self.d - d) < 0.1 * self.floor and np.abs(self.x - x).max() < 0.1 * x.std():
             return 0.0
         centred = Arena(x, d, self.job.taps, self.job.delay)
-        return 10 * math.log10(max(self.floor, self._least) / max(centred.floor, self._least))
+        return 10 * math.log10(max(self.floor, self.least) / max(centred.floor, self.least))
 
     def trial(self, method: str, gear: int) -> Trial:
         if (method, gear) not in self._trials:
@@ -109,7 +118,7 @@ class Arena:
         return self._trials[method, gear]
 
     def score(self, trial: Trial, tracking: bool) -> float:
-        return max(trial.settled if tracking else trial.strayed, self._least)
+        return max(trial.settled if tracking else trial.strayed, self.least)
 
     def tuned(self, method: str, tracking: bool) -> Trial:
         """The fastest setting that settles about as low as any."""
@@ -146,12 +155,13 @@ class Arena:
         The control is a fixed system with noise of the same colour: the Wiener filter's output,
         plus its residual moved in time. The filter must gain clearly more on the real data.
         """
-        if max(trial.settled, self._least) > 0.89 * self.floor:
+        if max(trial.settled, self.least) > 0.89 * self.floor:
             return False
         halves = np.split(self.residual, [len(self.d) // 2])
         moved = np.concatenate([np.roll(half, len(half) // 2) for half in halves])
+        control = (self.d - self.residual + moved).astype(np.result_type(self.x, self.d))
         try:
-            _, error = self.make(trial).process(self.x, self.d - self.residual + moved)
+            _, error = self.make(trial).process(self.x, control)
         except DivergenceError:
             return True
         return trial.settled < 0.85 * self._late(error)
@@ -163,8 +173,8 @@ class Arena:
         None if that takes more than half the samples.
         """
         edges = self.edges
-        rise = max(trial.settled, self._least) / (self.floor or 1)
-        allowed = (self.wiener_curve * max(rise, 1) + self._least) * np.diff(edges)
+        rise = max(trial.settled, self.least) / (self.floor or 1)
+        allowed = (self.wiener_curve * max(rise, 1) + self.least) * np.diff(edges)
         ends = np.searchsorted(edges, 1.3 * edges[:-1] + 32)
         above = [
             index

@@ -22,7 +22,11 @@ class Job:
 
 @dataclass(frozen=True)
 class Candidate:
-    """`value` turns a pace into the filter's `setting`; `cost` is multiplications a sample."""
+    """`value` turns a pace into the filter's `setting`.
+
+    `cost` is nanoseconds a sample on a typical core. Choices rest on it rather than on a clock,
+    so that the same data give the same advice.
+    """
 
     kind: str
     setting: str
@@ -57,27 +61,29 @@ def _wander(job: Job, pace: float) -> float:
     return _rounded(1e-4 * pace**3)
 
 
-def _linear(factor: float) -> Callable[[Job], float]:
-    return lambda job: factor * job.size
+def _plain_step(job: Job, pace: float) -> float:
+    return _rounded(pace / (job.trace or 1))
 
 
-def _square(factor: float) -> Callable[[Job], float]:
-    return lambda job: factor * job.size * (job.size + 16)
+def _linear(fixed: float, factor: float) -> Callable[[Job], float]:
+    return lambda job: fixed + factor * job.size
 
 
-def _logarithmic(factor: float) -> Callable[[Job], float]:
-    return lambda job: factor * job.size / job.taps * math.log2(2 * job.taps)
+def _square(job: Job) -> float:
+    return 27 + 0.045 * job.size**2 if job.size <= 4096 else math.inf
+
+
+def _logarithmic(fixed: float) -> Callable[[Job], float]:
+    return lambda job: job.size / job.taps * (fixed + 4 * math.log2(job.taps))
 
 
 FILTERS = {
-    "lms": Candidate(
-        "LMS", "step", lambda job, pace: _rounded(pace / (job.trace or 1)), _linear(2)
-    ),
-    "nlms": Candidate("NLMS", "step", _step, _linear(2)),
-    "affine": Candidate("AffineProjection", "step", _step, _linear(8)),
-    "transform": Candidate("TransformLMS", "step", _step_a_weight, _linear(16)),
-    "newton": Candidate("LMSNewton", "step", _step, _square(1.1)),
-    "rls": Candidate("RLS", "forgetting", _forgetting, _square(1)),
-    "frequency": Candidate("FrequencyLMS", "step", _step, _logarithmic(100), 64),
-    "kalman": Candidate("FrequencyKalman", "process_noise", _wander, _logarithmic(200), 64),
+    "lms": Candidate("LMS", "step", _plain_step, _linear(8, 0.07)),
+    "nlms": Candidate("NLMS", "step", _step, _linear(8, 0.07)),
+    "affine": Candidate("AffineProjection", "step", _step, _linear(85, 0.55)),
+    "transform": Candidate("TransformLMS", "step", _step_a_weight, _linear(32, 0.85)),
+    "newton": Candidate("LMSNewton", "step", _step, _square),
+    "rls": Candidate("RLS", "forgetting", _forgetting, _square),
+    "frequency": Candidate("FrequencyLMS", "step", _step, _logarithmic(40), 64),
+    "kalman": Candidate("FrequencyKalman", "process_noise", _wander, _logarithmic(45), 64),
 }

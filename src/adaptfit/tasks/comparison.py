@@ -14,7 +14,7 @@ from adaptfit.core.checks import Array, check_choice, check_count
 from adaptfit.core.progress import progress_bar
 from adaptfit.core.results import Result, Summary
 from adaptfit.surface.quadratic import ErrorSurface
-from adaptfit.tasks.arena import Arena, Trial, trial_length
+from adaptfit.tasks.arena import Arena, Trial, race_span
 from adaptfit.tasks.candidates import FILTERS
 from adaptfit.tasks.identification import checked_structure
 from adaptfit.tasks.identification_estimate import Estimate
@@ -95,7 +95,7 @@ def compare(
     `taps` and `delay` are found as by `identify` if left out. Of a long record the race uses a
     lively stretch of `samples` samples.
     """
-    if methods is not None:
+    if methods:
         names = [methods] if isinstance(methods, str) else methods
         methods = list(dict.fromkeys(check_choice("methods", name, FILTERS) for name in names))
     samples = None if samples is None else check_count("samples", samples, MIN_SAMPLES)
@@ -113,22 +113,24 @@ def compare_on(
     progress: bool = False,
     useful: bool = True,
 ) -> Comparison:
-    start, stop = record.liveliest(samples or trial_length(window.size(record.inputs)))
-    arena = Arena(*Estimate.fit(record, window).levelled(start, stop), window.taps, 0)
+    start, stop = race_span(record, window, samples)
+    arena = Arena(
+        *Estimate.fit(record, window).levelled(start, stop), window.taps, 0, full_line=True
+    )
     racing = methods or arena.affordable(FILTERS)
     with progress_bar(progress, len(racing), "racing") as advance:
         trials, drifting = arena.race(racing, advance)
     trials.sort(key=lambda trial: trial.settled)
+    start, excerpted = start + arena.lead_in, stop - start + abs(window.delay) < record.samples
     remarks = {
-        f"The race used samples {start:,} to {stop:,} of {record.samples:,}.": stop - start
-        < record.samples,
+        f"The race used samples {start:,} to {stop:,} of {record.samples:,}.": excerpted,
         "The system drifts: filters that track it beat the best fixed weights.": drifting,
         "x explains nothing of d, so no filter has anything to learn.": not (useful or drifting),
         f"d leads x, so d was delayed by {-window.delay:,} samples.": window.delay < 0,
     }
     notes = [remark for remark, holds in remarks.items() if holds]
     if not methods and (left_out := [FILTERS[name].kind for name in FILTERS if name not in racing]):
-        notes.append(f"Left out as unsuited to this length: {', '.join(left_out)}.")
+        notes.append(f"Not raced at this number of taps: {', '.join(left_out)}.")
     return Comparison(
         window.taps,
         window.delay,
@@ -156,7 +158,7 @@ def entry_for(arena: Arena, trial: Trial) -> Entry:
         for start, stop in itertools.pairwise(np.unique(np.r_[stops[::4], stops[-1]])):
             filter.process(arena.x[start:stop], arena.d[start:stop])
             path.append(filter.weights.ravel())
-        count = min(len(arena.d), max(1024, int(2e7 / candidate.cost(arena.job))))
+        count = min(len(arena.d), max(1024, int(2e6 / candidate.cost(arena.job))))
         for _ in range(3):
             filter = arena.make(trial)
             filter.process(arena.x[:1], arena.d[:1])  # sets up its buffers

@@ -12,7 +12,7 @@ from adaptfit.core.blocks import Source, spans
 from adaptfit.core.checks import Array, check_choice, check_count, check_number
 from adaptfit.core.progress import progress_bar
 from adaptfit.surface.measuring import check_size
-from adaptfit.tasks.arena import Arena, trial_length
+from adaptfit.tasks.arena import Arena, race_span
 from adaptfit.tasks.candidates import FILTERS
 from adaptfit.tasks.identification_colour import autocorrelation
 from adaptfit.tasks.identification_estimate import Estimate
@@ -142,8 +142,9 @@ def _by_filter(
     if unknown := set(settings) - {candidate.setting}:
         raise ValueError(f"{method} takes {candidate.setting}, not {unknown.pop()}")
     if not settings:
-        span = record.liveliest(trial_length(len(estimate.weights)))
-        arena = Arena(*estimate.levelled(*span), window.taps, 0)
+        arena = Arena(
+            *estimate.levelled(*race_span(record, window)), window.taps, 0, full_line=True
+        )
         settings = {candidate.setting: arena.value(arena.race([method])[0][0])}
     filter = candidate.build(window.taps, 0, settings[candidate.setting])
     first, last = record.rows(window)
