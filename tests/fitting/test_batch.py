@@ -129,6 +129,22 @@ def test_peaks_anywhere_are_found(start):
     assert np.abs(many.params["m"] - centres).max() < 0.5
 
 
+@pytest.mark.parametrize("fits", [12, 400])
+def test_curves_on_scales_of_their_own_need_no_starts(fits):
+    rng = np.random.default_rng(4)
+    time, size = 10 ** rng.uniform(-6, 6, (2, fits, 1))
+    Y = size * (np.exp(-X / 2) + 0.3 + rng.normal(0, 0.002, (fits, 20)))
+    many = af.fit_many(DECAY, X * time, Y)
+    np.testing.assert_allclose(many.params["tau"], 2 * time[:, 0], rtol=0.05)
+
+
+def test_dim_decays_that_touch_zero():
+    Y = np.random.default_rng(5).poisson(8 * np.exp(-X), (20, 20))
+    many = af.fit_many(DECAY, X, Y, (5, 1, 0.1), loss="poisson")
+    for index, y in enumerate(Y):
+        assert_agrees(many, index, af.fit(DECAY, X, y, (5, 1, 0.1), loss="poisson"))
+
+
 def test_breakpoints_long_curves_and_complex_data():
     rng = np.random.default_rng(3)
     long = np.linspace(0, 8, 3000)

@@ -241,6 +241,7 @@ def test_ways_to_pass_several_variables():
         (lambda x, a, b: a * x[:, 0] + b * x[:, 1], np.c_[X, u]),
         (lambda x, a, b: x @ [a, b], np.c_[X, u]),
         (lambda d, a, b: a * d["t"] + b * d.u, pd.DataFrame({"t": X, "u": u, "other": np.nan})),
+        (lambda x, a, b: a * x["x"] + b * x["y"], {"x": X, "y": u}),
         (lambda t, u, a=1, b=1: a * t + b * u, {"t": X, "u": u}),
     ]:
         result = af.fit(model, x, y, (1, 1))

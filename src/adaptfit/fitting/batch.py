@@ -152,7 +152,7 @@ def _add_parameters(stack: Stack, bound: Bound, start: Any, bounds: Any, fixed: 
         stack.add(("start", j), f"the start of {name}", first)
         stack.add(("low", j), f"the lower bound of {name}", low)
         stack.add(("high", j), f"the upper bound of {name}", high)
-        check_bounds(name, np.asarray(low), np.asarray(high))
+        check_bounds(name, *(end if np.isscalar(end) else np.asarray(end) for end in (low, high)))
     return not any(np.ndim(first) == 0 and np.isnan(first) for first in lists[0])
 
 

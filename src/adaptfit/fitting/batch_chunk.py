@@ -61,7 +61,7 @@ class Table(NamedTuple):
         with np.errstate(invalid="ignore"):
             lower = (self.cost < other.cost * (1 - 1e-4)) | (other.status >= Status.UNDEFINED)
             return usable & (
-                lower | ((self.status < other.status) & (self.cost <= other.cost * (1 + 1e-6)))
+                lower | ((self.status < other.status) & (self.cost <= other.cost * (1 + 1e-4)))
             )
 
 
@@ -123,7 +123,9 @@ class Chunk:
             real_rows(y),
             np.tile(weights, 2) if is_complex else weights,
             np.stack(np.broadcast_arrays(*columns.values()), 1),
-            *(_by_parameter(curves, kind, len(names)) for kind in ("start", "low", "high")),
+            _by_parameter(curves, "start", len(names)),
+            _by_parameter(curves, "low", len(names)),
+            _by_parameter(curves, "high", len(names)),
             np.sqrt(np.broadcast_to(plan.ridge, (1, len(names)))),
             np.array([plan.loss_scale or 0.0]),
         )
@@ -146,7 +148,7 @@ class Chunk:
 
     def solve(self, batch: Batch, **options: Any) -> Table:
         plan, (fits, points) = self.plan, batch.y.shape
-        chosen = {
+        chosen: dict[str, Any] = {
             "method": plan.method,
             "tolerance": plan.tolerance,
             "max_iterations": plan.max_iterations,

@@ -39,6 +39,9 @@ class Stack:
 
     def add(self, key: Hashable, label: str, values: Any, trailing: tuple[int, ...] = ()) -> None:
         """Broadcast an argument over the fits. `trailing` is its shape for one fit."""
+        if isinstance(values, int | float) and not trailing:
+            self.shared[key] = np.array([values], float)
+            return
         array = values if is_dask(values) else np.asanyarray(values)
         if array.dtype.kind not in "biufcO" or (array.dtype.kind == "c" and not trailing):
             raise ValueError(

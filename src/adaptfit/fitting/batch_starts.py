@@ -150,13 +150,14 @@ class _Review:
 
     def outliers(self, factor: float) -> Array:
         """Converged fits whose cost per point is far above the median, even for few points."""
-        some = self.table.take(_evenly(len(self.table.status), 1024))
-        some = some.take(some.status <= Status.UNDETERMINED)
-        if not len(some.status):
-            return np.zeros(0, int)
-        points = some.counts[POINTS]
-        freedom = max(np.median(points) - self.passes.n, 1)
-        limit = np.median(some.cost / points) * max(factor, 1 + 8 / freedom**0.5 + 16 / freedom)
+        some = _evenly(len(self.table.status), 1024)
+        some = some[self.table.status[some] <= Status.UNDETERMINED]
+        if not len(some):
+            return some
+        points = self.table.counts[POINTS, some]
+        freedom = max(int(points.sum()) / len(some) - self.passes.n, 1)
+        median = np.sort(self.table.cost[some] / points)[len(some) // 2]
+        limit = median * max(factor, 1 + 8 / freedom**0.5 + 16 / freedom)
         places = np.flatnonzero(self.table.cost > limit * self.table.counts[POINTS])
         return places[self.table.status[places] <= Status.UNDETERMINED]
 
@@ -221,8 +222,10 @@ class _Review:
         chunk = Chunk(self.passes.plan, self.passes.stack.take(self.curves(places)))
         total = _variation(chunk)
         waiting, misses = total > 0, 0
+        # A few curves, such as the groups of a table, may have little in common: search them all.
+        patience = _SEARCHES if keep_given and len(places) <= _PROBE else _PATIENCE
         for turn in range(_SEARCHES):
-            if misses == _PATIENCE or not waiting.any():
+            if misses == patience or not waiting.any():
                 break
             row = self._worst(places, total, waiting, turn)
             waiting[row], problem = False, _clean_problem(chunk, row)
@@ -263,9 +266,12 @@ def _clean_problem(chunk: Chunk, row: int) -> Problem:
 def _follow_zeros(chunk: Chunk) -> Table:
     start = chunk.batch.start
     for barrier in stalls.BARRIERS:
-        table = chunk.solve(chunk.batch._replace(start=start, loss_scale=np.array([barrier])))
+        batch = chunk.batch._replace(start=start, loss_scale=np.array([barrier]))
+        table = chunk.solve(batch, max_iterations=MAX_ITERATIONS)
         start = table.params.T
-    return table
+    there = chunk.fit(start, max_iterations=0)
+    there.status[:] = table.status
+    return there
 
 
 def _settle(chunk: Chunk) -> Table:

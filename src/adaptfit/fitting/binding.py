@@ -1,10 +1,12 @@
 """A user's formula or function, with its names sorted into columns and parameters."""
 
+import contextlib
 import inspect
+import itertools
 import math
 import re
 import types
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from adaptfit.core.checks import Array, as_numbers
 from adaptfit.core.names import match_names
 from adaptfit.models.formula import parse, split_equation
-from adaptfit.models.graph import Node, evaluate, symbol
+from adaptfit.models.graph import Node, evaluate
 from adaptfit.models.tracing import Tracer, trace, tracers
 
 MAX_PARAMETERS = 1000
@@ -33,14 +35,14 @@ class Model(NamedTuple):
     expression: Node | None
     function: Callable[..., Any] | None = None
 
-    def values(self, params: Sequence[Any], columns: Mapping[str, Any]) -> Any:
+    def values(self, params: Iterable[Any], columns: Mapping[str, Any]) -> Any:
         if self.expression is not None:
             return evaluate(
                 [self.expression], {**dict(zip(self.names, params, strict=True)), **columns}
             )[0]
         return self.call(params, columns)
 
-    def call(self, params: Sequence[Any], columns: Mapping[str, Any]) -> Array:
+    def call(self, params: Iterable[Any], columns: Mapping[str, Any]) -> Array:
         if self.function is None:
             raise ValueError("the fitted function was not saved; call it with result.params")
         arrays = [columns[name] for name in self.variables]
@@ -101,7 +103,7 @@ def bind(
     if isinstance(model, str):
         bound = _bind_formula(model, layout, table, named)
     elif callable(model):
-        bound = _bind_function(model, layout, table, start)
+        bound = _bind_function(model, layout, table, start, named)
     else:
         raise ValueError(f"the model must be a formula or a function, not {type(model).__name__}")
     if not bound.model.names:
@@ -204,42 +206,63 @@ class _LastAxis(list[Tracer]):
     T = property(list.copy)
 
 
-def _bind_function(function: Any, layout: str, table: Any, start: Any) -> Bound:
+def _bind_function(
+    function: Any, layout: str, table: Any, start: Any, named: Collection[str]
+) -> Bound:
     arguments, defaults, open_ended = _signature(function)
-    taken, stand_ins = 1, list[Any]()
     if layout != "table":
         columns = _pick(list(table), table)
-    elif arguments and arguments[0] in (
-        found := match_names(arguments[:1], headers_of(table) or ())
-    ):
-        headers = headers_of(table) or ()
-        while taken < len(arguments) - 1 and arguments[taken] in headers:
-            found[arguments[taken]] = arguments[taken]
-            taken += 1
-        layout, columns = "arguments", {name: _as_array(table[found[name]]) for name in found}
     else:
-        columns = {}
+        count = len(_parameter_names(arguments[1:], defaults, open_ended, start))
+        if not (columns := _columns_read(function, table, count)):
+            layout, columns = "arguments", _columns_named(arguments, table, named)
+    taken = len(columns) if layout == "arguments" else 1
     names = _parameter_names(arguments[taken:], defaults, open_ended, start)
-    if layout == "table":
-
-        def column(name: str) -> Array:
-            return columns.setdefault(name, as_double(name, table[name]))
-
-        with np.errstate(all="ignore"):  # only to learn which columns it reads
-            function(_Picker(column), *np.ones(len(names)))
     if clash := columns.keys() & set(names):
         raise ValueError(f"{clash.pop()!r} names both a column and a parameter; rename one")
-    if not columns:
-        raise ValueError("the function uses no column")
-    stand_ins = tracers(columns)
+    stand_ins: list[Any] = tracers(columns)
     if layout == "table":
-        stand_ins = [_Picker(lambda name: Tracer(symbol(name)))]
+        stand_ins = [_Picker(dict(zip(columns, stand_ins, strict=True)).__getitem__)]
     elif layout in ("first", "last"):
         stand_ins = [np.array(stand_ins) if layout == "first" else _LastAxis(stand_ins)]
     expression = trace(function, *stand_ins, *tracers(names))
     label = getattr(function, "__name__", "function").strip("<>")
     model = Model(label, names, tuple(columns), layout, expression, function)
     return Bound(model, columns, {name: defaults[name] for name in names if name in defaults})
+
+
+def _columns_read(function: Any, table: Any, count: int) -> dict[str, Array]:
+    """The columns that a function takes from its first argument, if it treats that as a table."""
+    columns: dict[str, Array] = {}
+    headers = headers_of(table) or ()
+
+    def column(name: str) -> Array:
+        if name not in headers:
+            raise AttributeError(name)
+        return as_double(name, columns.setdefault(name, _as_array(table[name])))
+
+    # One that takes an array fails here at once, and one that is at fault fails again later.
+    with np.errstate(all="ignore"), contextlib.suppress(Exception):
+        function(_Picker(column), *np.ones(count))
+    return columns
+
+
+def _columns_named(
+    arguments: Sequence[str], table: Any, named: Collection[str]
+) -> dict[str, Array]:
+    """The leading arguments that are named after columns."""
+    headers = headers_of(table) or ()
+    found = match_names(arguments[:1], headers)
+    if not found:
+        raise ValueError(
+            "the function uses no column; name its first arguments after columns, "
+            'or have it read them from its first argument, as in data["t"]'
+        )
+    for name in itertools.takewhile(
+        lambda name: name in headers and name not in named, arguments[1:-1]
+    ):
+        found[name] = name
+    return {name: _as_array(table[header]) for name, header in found.items()}
 
 
 def _signature(function: Any) -> tuple[Sequence[str], dict[str, Any], bool]:
@@ -260,7 +283,7 @@ def _parameter_names(
 ) -> tuple[str, ...]:
     """An argument is left at its default if that is no number, or a list of starts stops short."""
     keyed = hasattr(start, "keys")
-    listed = math.inf if start is None or keyed else len(start) if np.iterable(start) else 1
+    listed = math.inf if start is None or keyed else len(list(start)) if np.iterable(start) else 1
     names: list[str] = []
     for name in arguments:
         if name in defaults and (len(names) >= listed or not _is_start(name, defaults, start)):
@@ -280,7 +303,7 @@ def _is_start(name: str, defaults: Mapping[str, Any], start: Any) -> bool:
     return number or (hasattr(start, "keys") and name in start)
 
 
-def traces_truly(model: Model, params: Sequence[float], columns: Mapping[str, Array]) -> bool:
+def traces_truly(model: Model, params: Array, columns: Mapping[str, Array]) -> bool:
     """Whether a function computes what its trace does. Each pair that agrees is tried once."""
     key = (getattr(model.function, "__code__", None), model.expression)
     if model.function is None or model.expression is None or key in _AGREED:

@@ -17,7 +17,7 @@ class Differences:
 
     def fill(self, slopes: Array, params: Array, values: Array) -> None:
         """Write each parameter's slopes into its row."""
-        for j in np.flatnonzero(self.problem.low < self.problem.high):
+        for j in np.flatnonzero(self.problem.low < self.problem.high).tolist():
             slopes[j] = self._slope(params, j, values)
 
     def _slope(self, params: Array, j: int, values: Array) -> Array:

@@ -76,6 +76,8 @@ class _Profile:
     ) -> None:
         self.problem, self.j, self.drift, self.least, self.rise = problem, j, drift, least, rise
         self.inside = params
+        # A refit depends on where it starts, so no value is asked for twice.
+        self.known = {params[j]: -1.0}
 
     def end(self, step: float, bound: float) -> float:
         from scipy.optimize import brentq
@@ -92,6 +94,11 @@ class _Profile:
 
     def excess(self, value: float) -> float:
         """Negative inside the interval, and about linear in the parameter."""
+        if value not in self.known:
+            self.known[value] = self._refit(value)
+        return self.known[value]
+
+    def _refit(self, value: float) -> float:
         low, high = self.problem.low.copy(), self.problem.high.copy()
         low[self.j] = high[self.j] = value
         held = replace(self.problem, low=low, high=high)

@@ -68,16 +68,18 @@ def weigh(s: State, settings: Any, rows: Any, count: int, y: Any, weights: Any) 
 def _poisson(counts: Any, mean: Any, barrier: Any) -> tuple[Any, Any, Any]:
     """The deviance, the weight 1/√mean of Fisher's scoring, and the weighted residual.
 
-    `barrier` stands in for a count of 0. A mean below it gets the barrier's own curvature.
+    `barrier` stands in for a count of 0. Close to it, its own curvature sets the weight.
     """
-    stiff = (counts == 0.0) & (mean < barrier)
+    # An empty bin cannot tell a mean of 1e-9 from one of 1e-3, whatever its Fisher information.
+    variance = where((counts == 0.0) & (mean < 1e-3), 1e-3, mean)
+    stiff = (counts == 0.0) & (mean * mean < barrier * variance)
     counts = where(counts == 0.0, barrier, counts)
     excess = counts - mean
     # log1p keeps the digits near the optimum. The floor is for a count lost in the mean's rounding.
     share = excess / mean
     share = where(share <= -1.0, -1.0 + 2.0**-53, share)
     deviance = 2.0 * (where(counts > 0.0, counts * log1p(share), 0.0) - excess)
-    variance = where(stiff, mean * (mean / barrier), mean)
+    variance = where(stiff, mean * (mean / barrier), variance)
     # One row of far greater weight would make all columns look alike. The gradient is kept.
     deviation = sqrt(where(variance > 1e-12, variance, 1e-12))
     weight, residual = 1.0 / deviation, where(counts > 0.0, share, -1.0) * deviation

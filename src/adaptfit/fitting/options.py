@@ -73,7 +73,8 @@ def _by_name(argument: str, names: Sequence[str], given: Any, otherwise: list[An
 
 
 def check_bounds(name: str, low: Any, high: Any) -> None:
-    if not np.all((low <= high) & (low < math.inf) & (high > -math.inf)):
+    roomy = (low <= high) & (low < math.inf) & (high > -math.inf)
+    if roomy is not True and not np.all(roomy):
         shown = "" if np.ndim(low) or np.ndim(high) else f" ({low:g}, {high:g})"
         raise ValueError(f"the bounds{shown} of {name} leave no room; give low ≤ high")
 

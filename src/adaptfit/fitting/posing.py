@@ -40,7 +40,7 @@ def read_rows(
         arrays.append(("sigma", _shaped("sigma", as_double("sigma", sigma), y.shape)))
     flat = [array.flatten() for _, array in arrays]
     kept = None
-    if not all(np.isfinite(array).all() for array in flat):
+    if any(np.count_nonzero(np.isfinite(array)) < y.size for array in flat):
         missing = functools.reduce(np.logical_or, map(np.isnan, flat)) & skip
         for name, array in arrays:
             remedy = "remove the row" if skip or np.isinf(array).any() else _MISSING

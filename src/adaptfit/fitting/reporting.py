@@ -15,7 +15,7 @@ from adaptfit.fitting.solving import Outcome
 from adaptfit.fitting.workspace import DISPERSION, FREEDOM, NUMBERS, RSS, Status
 from adaptfit.models.graph import to_steps
 
-_MESSAGES = {
+_MESSAGES: dict[int, str] = {
     Status.CONVERGED: "the optimality conditions hold",
     Status.UNDETERMINED: "the optimality conditions hold, but the data does not determine {loose}",
     Status.FLAT: "the model has no slope in {loose} here; start nearer the data, or give bounds",
@@ -66,7 +66,7 @@ def describe(
         bic=likelihood + math.log(points) * used,
         converged=bool(outcome.converged),
         status=_STATUS_NAMES[outcome.status],
-        message=_MESSAGES[Status(outcome.status)].format(
+        message=_MESSAGES[outcome.status].format(
             loose=", ".join(loose), iterations=outcome.iterations
         ),
         iterations=outcome.iterations,

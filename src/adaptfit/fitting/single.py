@@ -113,7 +113,7 @@ def fit(
         raise Interrupted(reached and describe(user_model, rows, problem, reached)) from None
     if outcome.status in (Status.UNDEFINED, Status.BAD_DATA):
         raise _undefined(problem, rows, outcome)
-    fields = {"dropped": y.size - len(rows.y)}
+    fields: dict[str, Any] = {"dropped": y.size - len(rows.y)}
     if constrained:
         from adaptfit.fitting.constrained import ConstrainedFit
 
@@ -151,7 +151,7 @@ def _require_enough_points(problem: Problem) -> None:
     points = len(problem.y)
     if points < len(problem.names):
         free = np.count_nonzero((problem.low < problem.high) & (problem.ridge == 0))
-        if points < max(free, 1):
+        if points < max(int(free), 1):
             raise ValueError(
                 f"{points} point{'s' * (points != 1)} cannot determine {free} parameters; "
                 "give more points, or fix some parameters"

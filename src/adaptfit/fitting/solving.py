@@ -213,7 +213,7 @@ def solve_batch(code: RowCode, batch: Batch, settings: Array) -> tuple[Array, Ar
 
 def _read_only(array: Array) -> Array:
     """Arrays of one type to Numba, whatever they were, so that the kernel compiles once."""
-    view = np.require(array, float, "CAE").view()
+    view = np.require(array, float, ["C", "A", "E"]).view()
     view.flags.writeable = False
     return view
 

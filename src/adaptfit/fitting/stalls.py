@@ -32,7 +32,7 @@ def _along_zero_counts(problem: Problem, outcome: Outcome, options: Any) -> Outc
     """Where counts are 0 the likeliest model may touch zero, and no step may cross it."""
     for barrier in BARRIERS:
         outcome = solve(replace(problem, loss_scale=barrier), outcome.params, **options)
-    return outcome if outcome.converged else None
+    return _verified(problem, outcome.params) if outcome.converged else None
 
 
 def _by_costs(problem: Problem, outcome: Outcome, options: Any) -> Outcome | None:
@@ -41,20 +41,21 @@ def _by_costs(problem: Problem, outcome: Outcome, options: Any) -> Outcome | Non
     With the parameters at fault held, the others converge; and the cost rises when a held one
     moves either way and the others follow.
     """
-    free = np.flatnonzero(problem.low < problem.high)
+    free = np.flatnonzero(problem.low < problem.high).tolist()
     kinked = [j for j in free if _slope_jumps(problem, outcome, j)]
     for held in [kinked] if kinked else [[j] for j in free[:_MAX_CANDIDATES]]:
         best = _held_at(problem, held, outcome.params, options)
         sides = ((j, sign) for j in held for sign in (-1, 1))
         if best.converged and all(_rises(problem, held, best, *side, options) for side in sides):
-            verified = solve(problem, best.params, max_iterations=0)
-            if verified.status != Status.UNDEFINED:
-                return verified._replace(
-                    status=Status.UNDETERMINED
-                    if np.isinf(verified.errors).any()
-                    else Status.CONVERGED
-                )
+            return _verified(problem, best.params)
     return None
+
+
+def _verified(problem: Problem, params: Array) -> Outcome | None:
+    """The cost and the errors at a point that is known to be an optimum."""
+    there = solve(problem, params, max_iterations=0)
+    status = Status.UNDETERMINED if np.isinf(there.errors).any() else Status.CONVERGED
+    return None if there.status == Status.UNDEFINED else there._replace(status=status)
 
 
 def _held_at(problem: Problem, held: list[int], params: Array, options: Any) -> Outcome:

@@ -10,7 +10,12 @@ from adaptfit.core.compiler import inlined, kernel
 from adaptfit.models.lanes import any_lane, fold, negated, tail, where, zero_like
 
 # A part of the solver that is compiled once and called, which keeps compile time down.
-_PART = {"cache": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+_PART: dict[str, Any] = {
+    "cache": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
 part = kernel(fastmath={"contract"}, **_PART)
 
 

@@ -60,7 +60,10 @@ _PARTIALS: dict[str, Callable[..., tuple[Operand, ...]]] = {
     "where": lambda f, condition, a, b: (0, *_choice(apply("where", condition, 1, 0))),
     "guard": lambda f, a: (1,),
     "floor": lambda f, a: (0,),
-} | dict.fromkeys(("lt", "le", "eq"), lambda f, a, b: (0, 0))
+    "lt": lambda f, a, b: (0, 0),
+    "le": lambda f, a, b: (0, 0),
+    "eq": lambda f, a, b: (0, 0),
+}
 
 
 def gradient(root: Node, names: Sequence[str]) -> list[Node]:

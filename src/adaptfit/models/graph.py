@@ -1,5 +1,6 @@
 """Expressions as graphs in which equal parts are one object, and their evaluation by NumPy."""
 
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -110,11 +111,15 @@ class Node:
 
 Operand = Node | complex
 _NODES: "weakref.WeakValueDictionary[Any, Node]" = weakref.WeakValueDictionary()
+_INTERNING = threading.RLock()
 
 
 def _intern(op: str, args: tuple[Node, ...], value: Any = None) -> Node:
     key = (op, args, value)
-    return _NODES.get(key) or _NODES.setdefault(key, Node(op, args, value))
+    if known := _NODES.get(key):
+        return known
+    with _INTERNING:  # two threads must not each make their own
+        return _NODES.setdefault(key, Node(op, args, value))
 
 
 def constant(value: complex) -> Node:

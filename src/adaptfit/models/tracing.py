@@ -121,7 +121,7 @@ def as_node(value: Any) -> Node:
     if isinstance(value, Tracer):
         return value.node
     if isinstance(value, float | int | numbers.Complex):
-        return constant(value)
+        return constant(complex(value))
     if isinstance(value, np.ndarray) and value.ndim == 0:
         return as_node(value.item())
     raise TypeError(f"cannot trace {type(value).__name__}")
