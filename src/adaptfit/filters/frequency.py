@@ -20,7 +20,7 @@ MAX_BLOCK = 1 << 16
 class FrequencyFilter(Filter):
     """A subclass defines `_rule`."""
 
-    _entry_point = frequency_update.run
+    _entry_point = staticmethod(frequency_update.run)
 
     def __init__(
         self, taps: int, block: int | None, delay: int, weights: ArrayLike | None, missing: str

@@ -48,7 +48,7 @@ def find_clock(reference: Array, signal: Array) -> Clock | None:
     drift = 0.0
     if (travel := int(MAX_DRIFT * len(signal))) >= 2:
         # Fourth powers find a peak that moves from row to row, which the plain sum smears.
-        moving = _nearest_peak(np.square(np.square(rows)).sum(axis=0) ** 0.25, reach)
+        moving = _nearest_peak(np.sqrt(np.sqrt(sum(np.square(row * row) for row in rows))), reach)
         for near in {centre, moving}:
             slope, along = _sharpest_line(rows, times / len(signal), near, travel)
             if abs(along).max() > 1.15 * abs(total).max():
