@@ -6,6 +6,7 @@ Undoing the operations between that part and a parameter gives the parameter, in
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from adaptfit.fitting.starts_scales import (
     Spectrum,
     at_rows,
     frequencies,
+    interest_in,
     places,
     row_by_size,
     within,
@@ -63,9 +65,9 @@ class Drawing:
         self.structure, self.dice, self.bounds = structure, dice, bounds
         self.values, self.unknown = dict(values), set(unknown)
         self.y, self.spectrum, self.blind = y, spectrum, blind
-        misfit = (residual / (np.abs(residual).max() or 1)) ** 2
-        self._interest = misfit + 0.5 * misfit.mean() + 1e-300
-        self._anchors: dict[tuple[str, ...], Array] = {}
+        self._interest = interest_in(residual)
+        self._anchors: list[Array] = []
+        self._placed: Counter[Node] = Counter()
         self._known: dict[Node, Array] = {}
 
     def draw(self) -> dict[str, Array]:
@@ -116,19 +118,20 @@ class Drawing:
     def _any_rows(self) -> Array:
         return self.dice.pick(np.arange(len(self.y)))
 
-    def _anchor(self, name: str) -> Array:
-        """Rows where the misfit is large. The coordinates of one peak share them."""
-        block = min((b for b in self.structure.blocks if name in b), key=len, default=())
-        if block not in self._anchors:
-            self._anchors[block] = self.dice.pick(np.arange(len(self.y)), self._interest)
-        return self._anchors[block]
+    def _anchor(self, along: Node) -> Array:
+        """Rows where the misfit is large. The k-th places along x and along y share them."""
+        turn = self._placed[along]
+        self._placed[along] += 1
+        if turn == len(self._anchors):
+            self._anchors.append(self.dice.pick(np.arange(len(self.y)), self._interest))
+        return self._anchors[turn]
 
     def _balance(self, sign: int, term: Node, closed: list[tuple[int, Node]]) -> bool:
         """Make a term cancel the known ones inside or just outside the data, or match in size."""
         dice, profile = self.dice, self._profile(term)
         cancelling = -sign * sum(other * self._value(node) for other, node in closed) / profile
         opposed = any(other != sign for other, _ in closed)
-        rows = self._anchor(min(self._open(term)))
+        rows = self._anchor(closed[0][1])
         inside, beyond = places(dice, cancelling, rows)
         if cancelling.shape[1] == 1:
             # 1 - f, with f a fraction; or a term whose variation is not yet known.

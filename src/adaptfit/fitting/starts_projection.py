@@ -35,7 +35,7 @@ class Projection:
         will move afterwards make the costs those that a step would reach.
         """
         problem, weights = self.problem, self.problem.weights
-        offset, columns = self._columns(points)
+        offset, columns = self.columns(points)
         target = np.atleast_2d((problem.y - offset) * weights)
         target = np.broadcast_to(target, (len(target), len(weights)))
         columns = [column * weights for column in (*columns, *spare)]
@@ -66,7 +66,7 @@ class Projection:
         valid = np.isfinite(points).all(axis=1) & np.isfinite(costs)
         return points.clip(problem.low, problem.high), np.where(valid, costs, np.inf)
 
-    def _columns(self, points: Array) -> tuple[Any, list[Any]]:
+    def columns(self, points: Array) -> tuple[Any, list[Any]]:
         """The model without its linear parameters, and the column that each of those multiplies."""
         points = points.copy()
         points[:, self.linear] = 0

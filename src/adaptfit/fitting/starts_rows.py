@@ -1,5 +1,6 @@
 """A small problem that stands in for the real one while starts are sought."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +25,20 @@ def stand_in(problem: Problem, sort: bool) -> Problem:
         loss = "cauchy" if scale else "squares"
         # An outlier stands apart from its neighbours, as a feature of the curve does not.
         weights = weights / np.maximum(1, np.abs(y - smooth) * weights / (scale or np.inf)) ** 2
+    if isinstance(model := problem.model, SuppliedModel) and model.jacobian is None:
+        rough = functools.partial(_rough_slopes, model, problem.high)
+        problem = replace(problem, model=model._replace(jacobian=rough))
     return replace(problem, weights=weights, loss=loss, loss_scale=scale or None, absolute=False)
+
+
+def _rough_slopes(model: SuppliedModel, high: Array, params: Array, columns: Columns) -> Array:
+    """Forward differences, at a fraction of the calls that the final fit's accurate ones take."""
+    steps = 1e-8 * np.where(params, np.abs(params), 1)
+    steps[params + steps > high] *= -1
+    rows = len(next(iter(columns.values())))
+    points = params + np.vstack([0 * steps, np.diag(steps)])
+    here, *moved = (np.broadcast_to(model.values(point, columns), rows) for point in points)
+    return (np.array(moved) - here).T / steps
 
 
 def forgiving(problem: Problem) -> Problem:

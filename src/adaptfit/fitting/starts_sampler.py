@@ -1,5 +1,6 @@
 """Promising starts: many draws of some parameters, ranked with the linear ones solved for."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -8,7 +9,15 @@ from adaptfit.core.checks import Array
 from adaptfit.fitting.problem import Problem
 from adaptfit.fitting.starts_draws import Drawing
 from adaptfit.fitting.starts_projection import Projection, linear_by_probing, named
-from adaptfit.fitting.starts_scales import Dice, Spectrum, blind_values, spectrum_peaks, within
+from adaptfit.fitting.starts_scales import (
+    Dice,
+    Spectrum,
+    blind_values,
+    frequencies,
+    interest_in,
+    spectrum_peaks,
+    within,
+)
 from adaptfit.fitting.starts_structure import Structure
 from adaptfit.models.graph import evaluate
 
@@ -77,7 +86,13 @@ class Sampler:
                 blind,
             ).draw()
         else:
-            drawn = {name: within(dice, blind(), *self._bounds[name]) for name in names}
+            hints = self._hints(dice, parent)
+            drawn = {
+                name: within(
+                    dice, np.where(dice.chance(0.6), hints(), blind()), *self._bounds[name]
+                )
+                for name in names
+            }
         points = np.tile(base, (count, 1))
         # Some go only part of the way: that parts two merged peaks, or moves the edge of a step.
         way = np.where(dice.chance(0.2 * (parent is not None)), dice.decades(-3, 0), 1)
@@ -85,6 +100,43 @@ class Sampler:
             old = base[self._place[name]]
             points[:, self._place[name]] = np.where(way < 1, old + way * (values - old), values)
         return points
+
+    def _hints(self, dice: Dice, parent: Array | None) -> Callable[[], Array]:
+        """Places of misfit, frequencies in it, and values like those of the other parameters."""
+        residual, columns = residual_at(self.problem, parent), self.problem.columns
+        name = list(columns)[self.rng.integers(len(columns))]
+        spectrum = self._spectrum(lambda given: given[name], parent)
+
+        def hint() -> Array:
+            rate = frequencies(dice, *spectrum, np.ptp(columns[name]))
+            place = dice.pick(columns[name], interest_in(residual))
+            options, weights = [place, rate, rate / (2 * np.pi), 2 * np.pi / rate], [4, 1, 1, 1]
+            if parent is not None:
+                others = parent[[self._place[other] for other in self.nonlinear]]
+                options, weights = [*options, dice.pick(others) * dice.factor(0.2)], [*weights, 8]
+            return dice.mix(options, weights)
+
+        return hint
+
+    def blocks(self) -> list[tuple[str, ...]]:
+        """The nonlinear parameters that belong to one term."""
+        if self.structure:
+            return self.structure.blocks
+        shaped: dict[int, list[str]] = {}
+        for name in self.nonlinear if len(self.probes) else ():
+            moved = self.probes * np.where(np.isin(self.problem.names, name), 1.01, 1)
+            before, after = (np.array(self.projection.columns(p)[1]) for p in (self.probes, moved))
+            changed = [
+                np.abs(b - a).max(axis=1) > 1e-7 * np.abs(a).max(axis=1)
+                for a, b in zip(before, after, strict=True)
+            ]
+            terms = [term for term, probes in enumerate(changed) if probes.any()]
+            if len(terms) == 1:
+                shaped.setdefault(terms[0], []).append(name)
+        if len(shaped) > 1:
+            return [tuple(names) for names in shaped.values()]
+        # Parameters of one term usually stand together in a function's signature.
+        return list(itertools.pairwise(self.nonlinear)) if len(self.nonlinear) > 2 else []
 
     def _slopes(self, moved: Sequence[str], point: Array) -> list[Array]:
         if not self.structure:

@@ -50,6 +50,12 @@ class Dice:
         return np.maximum(ranks, 0).astype(int)
 
 
+def interest_in(residual: Array) -> Array:
+    """Weights for drawing rows, which favour those where the misfit is large."""
+    misfit = (residual / (np.abs(residual).max() or 1)) ** 2
+    return misfit + 0.5 * misfit.mean() + 1e-12
+
+
 def row_by_size(dice: Dice, sizes: Array, low: float, high: float) -> Array:
     """For each candidate, a row whose size is finite and not zero, if there is one."""
     usable = np.isfinite(sizes) & (sizes > 0)

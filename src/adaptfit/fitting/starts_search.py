@@ -23,6 +23,8 @@ from adaptfit.models.graph import evaluate
 _DRAWS, _DESCENTS = 128, 8
 # All descents take the first number of iterations, the better half the second, the leader the last.
 _HEATS = 12, 40, 400
+# A function that must be called in Python is a hundred times slower.
+_SHORT_HEATS = 6, 15, 50
 _TOLERANCE = 1e-3
 _KEPT = 24
 # Rows times parameters times rounds: a few seconds.
@@ -59,14 +61,14 @@ class Search:
 
     def run(self, thorough: bool = True) -> None:
         """Go on until several passes over the parameters have brought nothing better."""
-        count, blocks = len(self.nonlinear), self._blocks()
+        count, blocks = len(self.nonlinear), self.sampler.blocks()
         for _ in range(4 if count else 1):
             self._attempt(self.nonlinear)
         patience = 2 if count == 1 else 2 + count + 2 * len(blocks)
         utmost = max(3 * patience, min(patience**2 * 3, 120)) if thorough else patience
         rounds = int(_MAX_WORK / (max(len(self.problem.y), 200) * len(self.problem.names)))
         if not self.structure:
-            rounds //= 10
+            rounds = min(rounds // 20, 80)
         idle = 0
         for names in itertools.islice(self._moves(blocks), max(rounds, 3 * len(blocks))):
             before = self.lowest
@@ -81,11 +83,13 @@ class Search:
         else:
             sampler = max(self._samplers, key=lambda each: len(set(names) & set(each.linear)))
             parent = self._parent()
-        self.descend(sampler.candidates(names, parent, _DRAWS, _DESCENTS))
+        descents = _DESCENTS if self.problem.expression else _DESCENTS // 2
+        self.descend(sampler.candidates(names, parent, _DRAWS, descents))
 
     def descend(self, starts: Iterable[Array]) -> None:
-        outcomes = _by_cost([solve(self.problem, start, _HEATS[0], _TOLERANCE) for start in starts])
-        for count, iterations in zip((_DESCENTS // 2, 1), _HEATS[1:], strict=True):
+        heats = _HEATS if self.problem.expression else _SHORT_HEATS
+        outcomes = _by_cost([solve(self.problem, start, heats[0], _TOLERANCE) for start in starts])
+        for count, iterations in zip(((len(outcomes) + 1) // 2, 1), heats[1:], strict=True):
             for place, outcome in enumerate(outcomes[:count]):
                 if not outcome.converged and (count > 1 or outcome.cost < 3 * self.lowest):
                     outcomes[place] = solve(self.problem, outcome.params, iterations, _TOLERANCE)
@@ -120,12 +124,6 @@ class Search:
         if not (self.structure and self.structure.waves):
             return False
         return any(map(is_alias, evaluate(self.structure.waves, named(self._neighbours, point))))
-
-    def _blocks(self) -> list[tuple[str, ...]]:
-        if self.structure:
-            return self.structure.blocks
-        # Parameters of one term usually stand together in a function's signature.
-        return list(itertools.pairwise(self.nonlinear)) if len(self.nonlinear) > 2 else []
 
     def _moves(self, blocks: list[tuple[str, ...]]) -> Iterator[Sequence[str]]:
         rng, names = self.rng, self.nonlinear

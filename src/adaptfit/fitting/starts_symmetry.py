@@ -95,9 +95,11 @@ class Symmetries:
                     yield other
         for place in self.signed:
             if unusual[place]:
-                block = min((b for b in self.blocks if place in b), key=len, default=self.nonlinear)
+                blocks = (block for block in self.blocks if place in block and len(block) > 1)
+                block = max(blocks, key=len, default=self.nonlinear)
                 for partner in [place, *block]:
                     yield self._flipped(point, [place, partner])
+                yield self._flipped(point, [place, *(j for j in self.phases if j in block)])
         for place in self.phases:
             other = point.copy()
             other[place] += self._period(place, point) / 2
