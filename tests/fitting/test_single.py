@@ -306,6 +306,24 @@ def test_counts_whose_likeliest_model_touches_zero(seed):
     assert result.status == "converged"
 
 
+@pytest.mark.parametrize("rate", [-0.3, -0.2, 0.17, 0.3])
+@pytest.mark.parametrize("known", [True, False])
+def test_growth_over_calendar_years(rate, known):
+    years = np.arange(1981.0, 2021)
+    y = np.exp(rate * (years - 2000)) * (1 + NOISE / 10)
+    start = {"a": np.exp(-2000 * rate), "r": rate} if known else None
+    centred = af.fit("a*exp(r*(x - 2000))", years, y, (1, rate))
+    result, many = (
+        af.fit("a*exp(r*x)", years, y, start),
+        af.fit_many("a*exp(r*x)", years, [y], start),
+    )
+    for found in (result, many):
+        assert found.params["r"] == pytest.approx(centred.params["r"])
+        assert found.stderr["r"] == pytest.approx(centred.stderr["r"], rel=1e-4)
+    assert result.band()[1] == pytest.approx(centred.band()[1])
+    assert "strongly correlated" in str(result)
+
+
 def test_poisson_counts():
     x, counts = np.arange(8), np.array([20, 11, 8, 4, 2, 2, 0, 1])
     with pytest.raises(ValueError, match=r"sigma\[6\].*poisson"):

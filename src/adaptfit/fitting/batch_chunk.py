@@ -12,6 +12,7 @@ from adaptfit.fitting.binding import Model, as_double
 from adaptfit.fitting.many_kernel import COUNTS, Batch
 from adaptfit.fitting.posing import real_columns, real_model, real_rows
 from adaptfit.fitting.problem import GraphModel, Problem
+from adaptfit.fitting.rescaling import is_extreme
 from adaptfit.fitting.solving import Outcome, pack_settings, solve, solve_batch
 from adaptfit.fitting.workspace import COST, NUMBERS, POINTS, RSS, STATUS, Status
 from adaptfit.models.graph import Node
@@ -159,11 +160,16 @@ class Chunk:
         if plan.device == "cuda":
             from adaptfit.fitting import cuda_driver
 
-            return Table(*cuda_driver.solve_batch(code, batch, settings))
-        if points <= _MAX_POINTS and len(self.model.names) <= _MAX_PARAMETERS:
-            return Table(*solve_batch(code, batch, settings))
-        table = Table.blank(len(self.model.names), fits, Status.STOPPED)
-        for fit in range(fits):
+            table = Table(*cuda_driver.solve_batch(code, batch, settings))
+        elif points <= _MAX_POINTS and len(self.model.names) <= _MAX_PARAMETERS:
+            table = Table(*solve_batch(code, batch, settings))
+        else:
+            table = Table.blank(len(self.model.names), fits, Status.STOPPED)
+        # Parameters of extreme size need the units that only a single fit is given.
+        failed = np.flatnonzero(table.status)
+        extreme = is_extreme(batch.start[failed % len(batch.start)]).any(axis=1)
+        for fit in failed[extreme | (table.status[failed] == Status.STOPPED)].tolist():
+            batch = batch._replace(y=_on_host(batch.y))
             start = batch.start[fit % len(batch.start)]
             table.put([fit], as_table(solve(self.problem(batch, fit, loss), start, **chosen)))
         return table

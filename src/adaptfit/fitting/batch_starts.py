@@ -145,6 +145,9 @@ class _Review:
         places = np.flatnonzero(self.table.status)
         return places[self.table.status[places] <= Status.UNDEFINED]
 
+    def doubtful(self) -> Array:
+        return np.union1d(self.failed(), self.outliers(4))
+
     def stalled(self) -> Array:
         return np.flatnonzero(self.table.status == Status.STALLED)
 
@@ -201,7 +204,7 @@ class _Review:
 
     def borrow(self, places: Array, library: Array | None = None) -> int:
         library = self.library() if library is None else library
-        if not len(library):
+        if not len(library) or not len(places):
             return 0
         attempt = _library_attempt(library, 3, False)
         return self.adopt(places, self.passes.over(attempt, self.curves(places), 16))
@@ -224,25 +227,29 @@ class _Review:
         waiting, misses = total > 0, 0
         # A few curves, such as the groups of a table, may have little in common: search them all.
         patience = _SEARCHES if keep_given and len(places) <= _PROBE else _PATIENCE
+        finds = []
         for turn in range(_SEARCHES):
             if misses == patience or not waiting.any():
                 break
             row = self._worst(places, total, waiting, turn)
             waiting[row], problem = False, _clean_problem(chunk, row)
             start = chunk.batch.start[row % len(chunk.batch.start)] if keep_given else np.nan
-            start = np.where(problem.low < problem.high, start, problem.low)
-            found = find_starts(problem, start).best[None]
-            helped = self.adopt(
-                places[[row]], chunk.fit(found, np.array([row]), max_iterations=MAX_ITERATIONS)
-            )
-            misses = 0 if helped else misses + 1
-            if helped or turn == 0:
-                self.borrow(
-                    places if self.indices is not None else np.union1d(places, self.failed()), found
-                )
+            found = find_starts(problem, np.where(problem.low < problem.high, start, problem.low))
+            old = self.table.take(places[[row]])
+            new = chunk.fit(found.best[None], np.array([row]), max_iterations=MAX_ITERATIONS)
+            helped = self.adopt(places[[row]], new)
+            # Noise has many optima of about one cost. Only a real gain is worth passing on.
+            gained = helped and (old.status[0] >= Status.UNDEFINED or new.cost < 0.7 * old.cost)
+            misses = 0 if gained else misses + 1
+            if gained or turn == 0:
+                self.borrow(places, found.best[None])
                 self.borrow(places)
-                if not keep_given:
-                    waiting &= np.isin(places, np.union1d(self.failed(), self.outliers(4)))
+                finds += [found.best] * bool(gained)
+            if self.indices is None:
+                waiting &= np.isin(places, self.doubtful())
+        if finds and self.indices is None:
+            library = np.vstack([finds, self.library()])
+            self.borrow(np.setdiff1d(self.doubtful(), places), library)
 
     def _worst(self, places: Array, total: Array, waiting: Array, turn: int) -> int:
         """By turns the largest misfit, and the largest beside the curve's own variation."""
@@ -267,7 +274,7 @@ def _follow_zeros(chunk: Chunk) -> Table:
     start = chunk.batch.start
     for barrier in stalls.BARRIERS:
         batch = chunk.batch._replace(start=start, loss_scale=np.array([barrier]))
-        table = chunk.solve(batch, max_iterations=MAX_ITERATIONS)
+        table = chunk.solve(batch)
         start = table.params.T
     there = chunk.fit(start, max_iterations=0)
     there.status[:] = table.status

@@ -61,7 +61,8 @@ def profile(
             ends[j] = params[j]
         elif error < math.inf:
             # How all parameters move with this one, were the model linear.
-            drift = root @ root[j] / (root[j] @ root[j])
+            direction = root[j] / np.abs(root[j]).max()
+            drift = root @ direction / (root[j] @ direction)
             for side, sign in enumerate((-1, 1)):
                 walk = _Profile(problem, params, j, drift, least, reach**2 * dispersion)
                 ends[j, side] = walk.end(sign * reach * error / 2, ends[j, side])

@@ -70,6 +70,7 @@ def _poisson(counts: Any, mean: Any, barrier: Any) -> tuple[Any, Any, Any]:
 
     `barrier` stands in for a count of 0. Close to it, its own curvature sets the weight.
     """
+    mean = where((counts == 0.0) & (mean == 0.0), 1e-20, mean)  # so that a barrier is finite
     # An empty bin cannot tell a mean of 1e-9 from one of 1e-3, whatever its Fisher information.
     variance = where((counts == 0.0) & (mean < 1e-3), 1e-3, mean)
     stiff = (counts == 0.0) & (mean * mean < barrier * variance)

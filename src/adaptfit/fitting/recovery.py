@@ -45,7 +45,7 @@ def missed_the_data(problem: Problem, start: Array, params: Array) -> bool:
     if left[1:] @ left[:-1] > min(0.4, 4 / np.sqrt(len(left))) * (left @ left):
         return True
     factor, _, cost = linearise(problem, start)
-    effect = np.linalg.norm(factor, axis=0) * np.abs(start)
+    effect = np.hypot.reduce(factor * start, axis=0, initial=0)
     faint = (effect < 1e-3 * np.sqrt(cost)) & (start != 0) & (problem.low < problem.high)
     return bool(faint.any()) and not _linear_in(problem, faint)
 

@@ -10,6 +10,7 @@ from adaptfit.fitting import robust
 from adaptfit.fitting.binding import Model
 from adaptfit.fitting.posing import Rows
 from adaptfit.fitting.problem import Problem
+from adaptfit.fitting.rescaling import LARGE
 from adaptfit.fitting.result import FitResult
 from adaptfit.fitting.solving import Outcome
 from adaptfit.fitting.workspace import DISPERSION, FREEDOM, NUMBERS, RSS, Status
@@ -93,14 +94,17 @@ def describe(
 
 def _covariance(root: Any, dispersion: float, errors: list[float]) -> dict[str, Any]:
     """An undetermined parameter has infinite variance, and NaN beside any other."""
-    product = root.dot(root.T)
-    if min(errors) > 0 and max(errors) < math.inf:
+    if min(errors) > 1 / LARGE and max(errors) < LARGE:
+        product = root.dot(root.T)
         size = np.sqrt(product.diagonal())
         return {"covariance": product * dispersion, "correlation": product / size / size[:, None]}
     with np.errstate(all="ignore"):
         loose = np.isinf(errors)
-        product[loose] = product[:, loose] = np.nan
-        size = np.sqrt(product.diagonal())
+        product = root @ root.T
         covariance = np.where(product == 0, 0.0, product * dispersion)
-        covariance[loose, loose] = np.inf
-        return {"covariance": covariance, "correlation": product / size / size[:, None]}
+        directions = root / np.hypot.reduce(root, axis=1, keepdims=True, initial=0)
+        correlation = directions @ directions.T
+    for matrix in (covariance, correlation):
+        matrix[loose] = matrix[:, loose] = np.nan
+    covariance[loose, loose] = np.inf
+    return {"covariance": covariance, "correlation": correlation}

@@ -12,6 +12,7 @@ from adaptfit.fitting import many_kernel, robust, single_kernel
 from adaptfit.fitting.differences import Differences
 from adaptfit.fitting.many_kernel import COUNTS, Batch
 from adaptfit.fitting.problem import Problem, SuppliedModel
+from adaptfit.fitting.rescaling import LARGE, in_units
 from adaptfit.fitting.workspace import (
     COST,
     ERROR,
@@ -42,6 +43,7 @@ Callback = Callable[[Array, float], object]
 
 _WORK_PER_CALL = 3_000_000  # a tenth of a second or less, so that Ctrl-C is heard
 _RANK = 1e-12  # a column of exact slopes that others span this closely adds nothing
+_FACTOR, _DAMPED = 1, 3  # places among the triangles of `State`
 _NO_CONSTANTS = np.zeros(0)
 
 
@@ -72,7 +74,7 @@ class Outcome(NamedTuple):
     def root(self) -> Array:
         """U, where U·Uᵀ is the covariance per unit dispersion."""
         n = len(self.params)
-        return self.triangle(3)[: n * n].reshape(n, n)
+        return self.triangle(_DAMPED)[: n * n].reshape(n, n)
 
 
 def settings_of(problem: Problem, method: str, tolerance: float, max_iterations: float) -> Array:
@@ -122,7 +124,29 @@ def solve(
         memory[STATUS] = Status.STOPPED
         vectors[ERROR] = np.nan
         raise Interrupted(_outcome(memory, vectors)) from None
-    return _outcome(memory, vectors)
+    outcome = _outcome(memory, vectors)
+    sizes = [abs(value) for value in outcome.params.tolist() if value] or [1.0]
+    extreme = max(sizes) > LARGE or min(sizes) < 1 / LARGE
+    if (
+        extreme
+        and outcome.status != Status.STOPPED
+        and (found := in_units(problem, outcome.params))
+    ):
+        scaled, units = found
+        watch = callback and (lambda params, cost: callback(params * units, cost))
+        left = max(max_iterations - outcome.iterations, 0)
+        rest = solve(scaled, outcome.params / units, left, tolerance, method, watch)
+        return _from_units(rest, units)._replace(iterations=outcome.iterations + rest.iterations)
+    return outcome
+
+
+def _from_units(outcome: Outcome, units: Array) -> Outcome:
+    with np.errstate(all="ignore"):
+        outcome.params[:] *= units
+        outcome.errors[:] *= units
+        outcome.root[:] *= units[:, None]
+        outcome.triangle(_FACTOR).reshape(len(units), -1)[:, :-1] /= units
+    return outcome
 
 
 def _outcome(memory: Array, vectors: Array) -> Outcome:
@@ -187,7 +211,7 @@ def with_loss_scale(problem: Problem, start: Array) -> tuple[Problem, Array]:
 def linearise(problem: Problem, params: Array) -> tuple[Array, Array, float]:
     """R, z and the cost, where cost(params + h) ≈ cost − |z|² + |z − R·h|²."""
     outcome = solve(problem, params, max_iterations=0)
-    triangle = outcome.triangle(1).reshape(len(params), -1)
+    triangle = outcome.triangle(_FACTOR).reshape(len(params), -1)
     return triangle[:, :-1], triangle[:, -1], outcome.cost
 
 
