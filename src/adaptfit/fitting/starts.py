@@ -116,6 +116,8 @@ def _follow_starts(search: Search, given: Array) -> Array | None:
 def _choose(problem: Problem, search: Search, given: Array, guided: Array | None) -> Starts:
     if not search.basins:
         return Starts(np.nan_to_num(given, nan=1).clip(problem.low, problem.high), [], [])
+    if (bare := _without_terms(search)) is not None:
+        return Starts(bare, [], [])
     symmetries = Symmetries(search, given)
     near = search.lowest * (1 + 30 / max(1, len(search.problem.y) - len(given))) + search.floor
     points = [basin.point for basin in search.basins[:_FINALISTS] if basin.cost <= near]
@@ -145,6 +147,19 @@ def _choose(problem: Problem, search: Search, given: Array, guided: Array | None
     return Starts(point, rivals, notes + symmetries.notes(point))
 
 
+def _without_terms(search: Search) -> Array | None:
+    """An exact fit with every amplitude at zero, so that constant data is given no shape."""
+    problem, structure = search.problem, search.structure
+    if not structure or search.lowest > search.floor:
+        return None
+    point = np.where(np.isin(problem.names, structure.amplitudes), 0, search.basins[0].point)
+    point = point.clip(problem.low, problem.high)
+    held = np.isin(problem.names, structure.amplitudes + structure.nonlinear)
+    low, high = (np.where(held, point, end) for end in (problem.low, problem.high))
+    outcome = solve(replace(problem, low=low, high=high), point)
+    return outcome.params if outcome.cost <= search.floor else None
+
+
 def _most_plausible(equals: list[Outcome], symmetries: Symmetries, noise: float) -> Outcome:
     """Of fits that the data cannot tell apart, which come lowest cost first."""
     # A cost that still falls as parameters run off to infinity is no answer.
@@ -170,7 +185,7 @@ def _polish(problem: Problem, search: Search, point: Array) -> Outcome:
     # Few rows allow the long valleys that precise data can have; with many, the start is close.
     iterations = int(np.clip(2e7 / problem.y.size / len(point), 20, 2000))
     outcome = solve(problem, point, iterations, 1e-4)
-    if search.structure and search.structure.thresholds and search.problem is not search.whole:
+    if search.structure and search.structure.thresholds:
         outcome = _slide_thresholds(problem, search, outcome)
     return outcome
 
@@ -186,7 +201,7 @@ def _with_positive_counts(problem: Problem, search: Search, point: Array) -> Arr
 
 
 def _slide_thresholds(problem: Problem, search: Search, outcome: Outcome) -> Outcome:
-    """The place of a jump has no slope, and the condensed rows fix it only roughly."""
+    """The place of a jump has no slope, so no descent moves it."""
     assert search.structure
     for name in search.structure.thresholds:
         place, point = problem.names.index(name), outcome.params.copy()

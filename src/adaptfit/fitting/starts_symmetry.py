@@ -41,7 +41,8 @@ class Symmetries:
             preference = self.preference(point)
             others = (self._completed(point, other) for other in self._variants(point))
             better = (o for o in others if o is not None and self.preference(o) < preference)
-            if (found := next(better, None)) is None:
+            found = next((other for other in better if self.is_relabelling(point, other)), None)
+            if found is None:
                 break
             point = found
         return point
