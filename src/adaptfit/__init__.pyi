@@ -1,5 +1,6 @@
 from .core.errors import ConvergenceError as ConvergenceError
 from .core.errors import DivergenceError as DivergenceError
+from .core.errors import Interrupted as Interrupted
 from .descent.minimization import minimize as minimize
 from .descent.solution import Solution as Solution
 from .filters.affine_projection import AffineProjection as AffineProjection
@@ -23,8 +24,10 @@ from .models import bases as bases
 from .stochastic.genetic import evolve as evolve
 from .stochastic.global_search import search as search
 from .stochastic.schemata import Schema as Schema
+from .surface.ensemble import Ensemble as Ensemble
 from .surface.ensemble import simulate as simulate
 from .surface.quadratic import ErrorSurface as ErrorSurface
+from .surface.theory import Prediction as Prediction
 from .tasks.advice import Advice as Advice
 from .tasks.advice import advise as advise
 from .tasks.cancellation import Cancellation as Cancellation

@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 from adaptfit.core.cache import cache_folder, fingerprint
 
@@ -34,7 +35,11 @@ class _Cache(caching.FunctionCache):
     _impl_class = _CacheFiles
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        compiled = super().load_overload(sig, target_context)
+        # Numba would first spend 0.2 s on importing tables that only compiling needs.
+        rtsys.initialize(target_context)
+        compiled = None
+        with contextlib.suppress(OSError):
+            compiled = self._load_overload(sig, target_context)
         if compiled is None:
             logging.getLogger("adaptfit.compiler").info("compiling")
         return compiled

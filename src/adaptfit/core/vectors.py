@@ -64,8 +64,10 @@ def _conjugate(builder: Any, value: Any) -> Any:
     return _pick(builder, value, (i + size * (i % 2) for i in range(size)), builder.fneg(value))
 
 
-def _first(context: Any, builder: Any, vector: Vector, value: Any) -> Any:
-    parts = [builder.extract_element(value, ir.IntType(32)(i)) for i in range(vector.parts)]
+def _lane(context: Any, builder: Any, vector: Vector, value: Any, index: Any) -> Any:
+    start = builder.mul(index, index.type(vector.parts))
+    places = (builder.add(start, index.type(part)) for part in range(vector.parts))
+    parts = [builder.extract_element(value, place) for place in places]
     if vector.parts == 1:
         return parts[0]
     return cgutils.make_anonymous_struct(builder, parts, context.get_value_type(vector.dtype))
@@ -168,11 +170,11 @@ def shift(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def first(_: Any, vector: Any) -> Any:
+def lane(_: Any, vector: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return _first(context, builder, vector, args[0])
+        return _lane(context, builder, vector, *args)
 
-    return vector.dtype(vector), emit
+    return vector.dtype(vector, types.intp), emit
 
 
 @intrinsic
@@ -182,6 +184,6 @@ def total(_: Any, vector: Any) -> Any:
         while (half := value.type.count // 2) >= vector.parts:
             halves = (_pick(builder, value, range(start, start + half)) for start in (0, half))
             value = builder.fadd(*halves)
-        return _first(context, builder, vector, value)
+        return _lane(context, builder, vector, value, ir.IntType(32)(0))
 
     return vector.dtype(vector), emit

@@ -13,7 +13,7 @@ from adaptfit.core.checks import Array
 from adaptfit.core.results import Storable
 from adaptfit.core.vectors import padded
 from adaptfit.filters.engine import Engine, Layout
-from adaptfit.filters.feeding import Call
+from adaptfit.filters.feeding import Call, empty_pair
 
 MAX_TAPS = 1 << 20
 MAX_WEIGHTS = 1 << 24
@@ -62,11 +62,6 @@ class Filter(Storable):
         taps = self._read_weights(self._engine)
         return np.array(taps, dtype, order="C").reshape(self.taps, *x_shape, *d_shape)
 
-    @property
-    def inputs(self) -> int:
-        """How many channels of x the filter takes: one, until the first block says otherwise."""
-        return self._engine.layout.inputs if self._engine else 1
-
     def process(
         self,
         x: ArrayLike,
@@ -90,7 +85,10 @@ class Filter(Storable):
             if type(x) is np.ndarray is type(d) and x.dtype is dtype is d.dtype:
                 if x.strides == strides == d.strides:
                     if (count := len(x)) == len(d) <= longest:
-                        output, error = np.empty(count, dtype), np.empty(count, dtype)
+                        if count < 4096:
+                            output, error = np.empty(count, dtype), np.empty(count, dtype)
+                        else:
+                            output, error = empty_pair(d.shape, dtype)
                         if run(state, port, x, d, flags, output, error) < 0:
                             return output, error
                 elif (
@@ -99,7 +97,7 @@ class Filter(Storable):
                     and x.shape[1:] == x_shape
                     and (shape := d.shape) == (count, *d_shape)
                 ):
-                    output, error = np.empty(shape, dtype), np.empty(shape, dtype)
+                    output, error = empty_pair(shape, dtype)
                     flat = x.ravel(), d.ravel(), flags, output.ravel(), error.ravel()
                     if run(state, port, *flat) < 0:
                         return output, error

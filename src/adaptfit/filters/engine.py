@@ -15,6 +15,8 @@ from adaptfit.filters.stream import TRACK, Port
 _CACHE_LINE = 64
 _CHUNK_VALUES = 1024  # of x or d at a time, so that all passes over them hit the first cache
 
+_COMPILED: dict[tuple[Any, np.dtype[Any]], Callable[..., int]] = {}
+
 
 class Layout(NamedTuple):
     """The shapes of one sample of x and of d, and the type of the results."""
@@ -39,7 +41,7 @@ class Layout(NamedTuple):
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Array:
     """Zeros that start on a cache line: a vector that straddles two loads at half the speed."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
@@ -79,7 +81,7 @@ class Engine:
             memory=memory,
             backup=aligned_zeros(len(memory), memory.dtype),
             track=self.arrays["track"],
-            line=aligned_zeros(capacity + 4 * inputs + 2 * LANES, working),
+            line=aligned_zeros(capacity + 4 * (inputs + LANES), working),
             cursor=np.array([past * inputs]),
             saved_line=np.zeros(past * inputs, working),
             desired=aligned_zeros((chunk, outputs), working),
@@ -98,13 +100,18 @@ class Engine:
     def bind(self, entry_point: Any, state: Any) -> None:
         """Compile for these types once. Calls then skip Numba's dispatch, and its type checks.
 
-        So `run` must get C-contiguous, one-dimensional arrays of the layout's type.
+        So the types in `state` must follow from the layout's type alone, and `run` must get
+        C-contiguous, one-dimensional arrays of that type.
         """
         self.state = state
-        result = numba.from_dtype(self.layout.dtype)[::1]
-        signal, flags = result.copy(readonly=True), numba.boolean[::1].copy(readonly=True)
-        types = numba.typeof(state), numba.typeof(self.port), signal, signal, flags, result, result
-        self.run: Callable[..., int] = entry_point.compile(types)
+        dtype = self.layout.dtype
+        key = entry_point, dtype
+        if key not in _COMPILED:
+            result = numba.from_dtype(dtype)[::1]
+            signal, flags = result.copy(readonly=True), numba.boolean[::1].copy(readonly=True)
+            held = numba.typeof(state), numba.typeof(self.port)
+            _COMPILED[key] = entry_point.compile((*held, signal, signal, flags, result, result))
+        self.run = _COMPILED[key]
 
     @property
     def samples(self) -> int:

@@ -15,6 +15,16 @@ if TYPE_CHECKING:
     from adaptfit.filters.base import Filter
 
 
+def empty_pair(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    """Room for the output and the error.
+
+    As one block, it is reused from call to call. As two, glibc hands it back to the system, and
+    faulting it in again takes as long as a short filter does.
+    """
+    both = np.empty((2, *shape), dtype)
+    return both[0], both[1]
+
+
 class Call:
     def __init__(self, x: Any, d: Any, adapt: Any, skip: bool) -> None:
         x, d = _as_array("x", x), _as_array("d", d)
@@ -32,7 +42,7 @@ class Call:
         self._flags = _as_flags(adapt, self.samples)
 
     def allocate(self, dtype: np.dtype[Any]) -> None:
-        self._output, self._error = np.empty(self.d.shape, dtype), np.empty(self.d.shape, dtype)
+        self._output, self._error = empty_pair(self.d.shape, dtype)
 
     def results(self) -> tuple[Array, Array]:
         return (self._output[0], self._error[0]) if self._bare else (self._output, self._error)

@@ -16,7 +16,7 @@ import numpy as np
 from adaptfit.core import vectors
 from adaptfit.core.checks import Array
 from adaptfit.core.compiler import bare, inlined
-from adaptfit.core.vectors import LANES, conjugate, item, load, multiply_add, store
+from adaptfit.core.vectors import LANES, add, conjugate, item, keep, load, multiply_add, store
 from adaptfit.filters import levels
 from adaptfit.filters.arithmetic import add_scaled, clear, convolve, dot, energy_of, power, slide
 from adaptfit.filters.base import Filter
@@ -52,6 +52,8 @@ class _State(NamedTuple):
     levels: Array
     products: Array  # scratch: row m holds x(m)ᴴx(m + lag) for sixteen lags
     gains: Array  # scratch
+    column: Array  # scratch: one channel of d, and of the output
+    looks_ahead: bool
     inputs: int
     size: int
     tiny: float  # a divisor this small means silence
@@ -59,17 +61,22 @@ class _State(NamedTuple):
 
 
 @inlined
-def _rate(state: _State, level: Any, energy: float, floor: float, count: int) -> float:
+def _least_divisor(rule: Rule, level: Any, error_power: float) -> float:
+    if not rule.follows_level:
+        return 0.0
+    return max(levels.floor_for(level, error_power), rule.smoothing * level.recent_energy)
+
+
+@inlined
+def _rate(state: _State, energy: float, least: float, count: int) -> float:
     rule = state.rule
-    divisor = rule.offset + rule.share * energy
-    if rule.follows_level:
-        divisor = max(divisor, floor, rule.smoothing * level.recent_energy)
+    divisor = max(rule.offset + rule.share * energy, least)
     return rule.step / (divisor * (1 + rule.slowing * count)) if divisor > state.tiny else 0.0
 
 
 @inlined
-def _gain(state: _State, level: Any, error: Any, energy: float, count: int) -> Any:
-    rate = _rate(state, level, energy, levels.floor_for(level, power(error)), count)
+def _gain(state: _State, level: Any, error: Any, energy: float) -> Any:
+    rate = _rate(state, energy, _least_divisor(state.rule, level, power(error)), level.count)
     if state.rule.sign_error:
         size = math.sqrt(power(error))
         scale = levels.typical_error(level, size) if state.rule.follows_level else 1.0
@@ -78,34 +85,38 @@ def _gain(state: _State, level: Any, error: Any, energy: float, count: int) -> A
 
 
 @bare
-def _one_by_one(state: _State, line: Array, desired: Array, output: Array) -> None:
+def _one_by_one(state: _State, line: Array, desired: Array, output: Array, channels: range) -> None:
     rule, size = state.rule, state.size
     for k in range(len(desired)):
         start = k * state.inputs
         energy = energy_of(line, start, size) if rule.share else 0.0
-        for channel in range(len(state.levels)):
-            weights, level, wanted = (
-                state.weights[channel],
-                state.levels[channel],
-                desired[k, channel],
-            )
+        for channel in channels:
+            weights, velocity = state.weights[channel], state.velocity[channel]
+            level, wanted = state.levels[channel], desired[k, channel]
             output[k, channel] = dot(weights, 0, line, start, size)
             if levels.starts_over(level, wanted, output[k, channel]) and rule.restarts:
                 clear(weights)
-                clear(state.velocity[channel])
+                clear(velocity)
                 output[k, channel] = 0
             error = wanted - output[k, channel]
-            gain = _gain(state, level, error, energy, level.count)
-            if rule.retention < 1:
-                add_scaled(weights, 0, rule.retention - 1, weights, 0, size, False)
-            if rule.momentum:
-                velocity = state.velocity[channel]
-                add_scaled(velocity, 0, rule.momentum - 1, velocity, 0, size, False)
-                add_scaled(velocity, 0, gain, line, start, size, True)
-                add_scaled(weights, 0, 1.0, velocity, 0, size, False)
+            gain = _gain(state, level, error, energy)
+            if rule.retention < 1 or rule.momentum:
+                _update_with_memory(rule, weights, velocity, gain, line[start:], size)
             else:
                 add_scaled(weights, 0, gain, line, start, size, True)
             levels.observe(level, 1, energy, power(wanted), power(error))
+
+
+@inlined
+def _update_with_memory(
+    rule: Rule, weights: Array, velocity: Array, gain: Any, line: Array, size: int
+) -> None:
+    for i in range(0, size, LANES):
+        change = multiply_add(gain, keep(conjugate(load(line, i)), size - i), vectors.zeros(line))
+        if rule.momentum:
+            change = multiply_add(rule.momentum, load(velocity, i), change)
+            store(velocity, i, change)
+        store(weights, i, multiply_add(rule.retention, load(weights, i), change))
 
 
 @bare
@@ -124,71 +135,115 @@ def _fill_products(products: Array, line: Array, taps: int, rows: int) -> None:
         for m in range(start + 1, stop):
             newest = m + taps - 1
             sums = multiply_add(item(line, newest).conjugate(), load(line, newest), sums)
-            store(products, m * LANES, vectors.add(sums, load(products, m * LANES)))
+            store(products, m * LANES, add(sums, load(products, m * LANES)))
+
+
+@inlined
+def _settle_cell(
+    state: _State, level: Any, ahead: Any, start: int, count: int, desired: Array, output: Array
+) -> bool:
+    """Turn the outputs of the old weights into true outputs and gains, for up to a cell.
+
+    This takes the levels as they stood before the cell. It says whether that was right: an error
+    that raises the floor, or that bursts, is rare and is left to `_one_by_one`.
+    """
+    rule, products, gains = state.rule, state.products, state.gains
+    least, seen, real = _least_divisor(rule, level, 0.0), level.count, gains.real.dtype.type
+    energies = desired_powers = error_powers = peak = worst = 0.0
+    weakest = math.inf
+    errors = multiply_add(-1, ahead, load(desired, start))
+    for m in range(count):
+        k = start + m
+        error, wanted, energy = (
+            vectors.lane(errors, 0),
+            item(desired, k),
+            item(products, k * LANES).real,
+        )
+        rate = real(_rate(state, energy, least, seen + m))
+        # Scaled ahead of time, so that the next error waits for one multiply-add only.
+        row = multiply_add(-rate, vectors.shift(load(products, k * LANES)), vectors.zeros(gains))
+        errors = multiply_add(error, row, vectors.shift(errors))
+        gains[m] = error * rate
+        output.flat[k] = wanted - error
+        energies, weakest = energies + energy, min(weakest, energy)
+        desired_powers, peak = desired_powers + power(wanted), max(peak, power(wanted))
+        error_powers, worst = error_powers + power(error), max(worst, power(error))
+    if _least_divisor(rule, level, worst) > max(least, rule.share * weakest) or (
+        rule.restarts and levels.may_burst(level, worst)
+    ):
+        return False
+    level.peak = max(level.peak, peak)
+    levels.observe(level, count, energies, desired_powers, error_powers)
+    return True
+
+
+@inlined
+def _update(weights: Array, i: int, taps: int, change: Any) -> None:
+    store(weights, i, add(load(weights, i), keep(conjugate(change), taps - i)))
+
+
+@inlined
+def _update_and_filter(weights: Array, taps: int, gains: Array, line: Array, start: int) -> Any:
+    """Apply a whole cell's gains, and return the next cell's outputs.
+
+    Loads limit the speed, and the vectors of the line that update sixteen weights are the same
+    that the sixteen before them need for filtering.
+    """
+    _update(weights, 0, taps, slide(gains, 0, LANES, line, start, True))
+    held = conjugate(load(gains, 0))  # in registers, or each store would force a reload
+    a = b = c = d = vectors.zeros(line)
+    for i in range(LANES, taps, LANES):
+        even = odd = vectors.zeros(line)
+        for m in range(LANES):
+            values = load(line, start + i + m)
+            even, odd = odd, multiply_add(vectors.lane(held, m), values, even)
+            a, b, c, d = b, c, d, multiply_add(item(weights, i - LANES + m), values, a)
+        _update(weights, i, taps, add(even, odd))
+    last = (taps - 1) & -LANES
+    rest = slide(weights, last, LANES, line, start + LANES + last, False)
+    return add(add(add(a, b), add(c, d)), rest)
 
 
 @bare
 def _look_ahead(state: _State, line: Array, desired: Array, output: Array, channel: int) -> None:
-    rule, taps, gains, products = state.rule, state.size, state.gains, state.products
-    weights, level = state.weights[channel], state.levels[channel]
-    samples, outputs = desired.shape
-    real = gains.real.dtype.type
-    start = 0
+    taps, weights, level = state.size, state.weights[channel], state.levels[channel]
+    wanted, predicted = state.column[0], state.column[1]
+    samples = len(desired)
+    for k in range(samples):
+        wanted[k] = desired[k, channel]
+    start, ahead, known = 0, vectors.zeros(line), False
     while start < samples:
         count = min(samples - start, LANES - (level.count & (LANES - 1)))
-        ahead = slide(weights, 0, taps, line, start, False)
-        energies = desired_powers = error_powers = 0.0
-        peak = level.peak
-        for m in range(count):
-            k = start + m
-            wanted, predicted = item(desired, k * outputs + channel), vectors.first(ahead)
-            error, energy = wanted - predicted, item(products, k * LANES).real * 1.0
-            peak = max(peak, power(wanted))
-            if rule.restarts and levels.is_burst(power(error), peak, level.count + m):
-                clear(weights)
-                clear(gains)
-                ahead = vectors.zeros(line)
-                predicted, error = vectors.first(ahead), wanted
-            # Kept free of the error, the division does not hold up the next sample.
-            gains[m] = error * real(_rate(state, level, energy, level.floor, level.count + m))
-            if rule.sign_error or (
-                rule.follows_level
-                and min(level.cap, level.surprise * power(error)) > energy * rule.share
-            ):
-                gains[m] = _gain(state, level, error, energy, level.count + m)
-            ahead = vectors.shift(multiply_add(gains[m], load(products, k * LANES), ahead))
-            output.flat[k * outputs + channel] = predicted
-            energies += energy
-            desired_powers += power(wanted)
-            error_powers += power(error)
-        level.peak = peak
-        levels.observe(level, count, energies, desired_powers, error_powers)
-        if count == LANES:  # a constant count unrolls, with the gains in registers
-            _update(weights, taps, gains, LANES, line, start)
+        if not known:
+            ahead = slide(weights, 0, taps, line, start, False)
+        known, stop = False, start + count
+        if not _settle_cell(state, level, ahead, start, count, wanted, predicted):
+            alone = range(channel, channel + 1)
+            _one_by_one(state, line[start:], desired[start:stop], output[start:stop], alone)
+            for k in range(start, stop):
+                predicted[k] = output[k, channel]
+        elif count == LANES:
+            ahead, known = _update_and_filter(weights, taps, state.gains, line, start), True
         else:
-            _update(weights, taps, gains, count, line, start)
-        start += count
-
-
-@inlined
-def _update(weights: Array, taps: int, gains: Array, count: int, line: Array, start: int) -> None:
-    for i in range(0, taps, LANES):
-        change = vectors.keep(conjugate(slide(gains, 0, count, line, start + i, True)), taps - i)
-        store(weights, i, vectors.add(load(weights, i), change))
+            for i in range(0, taps, LANES):
+                _update(weights, i, taps, slide(state.gains, 0, count, line, start + i, True))
+        start = stop
+    for k in range(samples):
+        output[k, channel] = predicted[k]
 
 
 @bare
 def _advance(state: _State, line: Array, desired: Array, output: Array, adapting: bool) -> None:
-    rule, samples, span = state.rule, len(desired), len(state.products)
+    (samples, outputs), span = desired.shape, len(state.products)
     if not adapting:
         convolve(state.weights, line, state.inputs, state.size, output)
-    elif state.inputs > 1 or rule.momentum or rule.retention < 1 or samples < _SHORTEST_LOOK_AHEAD:
-        _one_by_one(state, line, desired, output)
+    elif samples < _SHORTEST_LOOK_AHEAD or not state.looks_ahead:
+        _one_by_one(state, line, desired, output, range(outputs))
     else:
         for start in range(0, samples, span):
             rows = slice(start, min(start + span, samples))
             _fill_products(state.products, line[start:], state.size, rows.stop - start)
-            for channel in range(desired.shape[1]):
+            for channel in range(outputs):
                 _look_ahead(state, line[start:], desired[rows], output[rows], channel)
 
 
@@ -212,12 +267,16 @@ class GradientFilter(Filter):
 
     def _kernel_state(self, engine: Engine) -> _State:
         inputs, dtype = engine.layout.inputs, engine.layout.dtype
+        rule, span = self._rule(), 256 if self.taps < 1024 else 512
+        plain = rule.retention == 1 and not rule.momentum and not rule.sign_error
         return _State(
             **engine.fields_of(_State),
-            products=aligned_zeros((128 if self.taps < 1024 else 256, LANES), dtype),
+            products=aligned_zeros((span, LANES), dtype),
             gains=aligned_zeros(LANES, dtype),
+            column=aligned_zeros((2, span + LANES), dtype),
+            looks_ahead=plain and inputs == 1,
             inputs=inputs,
             size=self.taps * inputs,
             tiny=1e4 * float(np.finfo(dtype).tiny),
-            rule=self._rule(),
+            rule=rule,
         )

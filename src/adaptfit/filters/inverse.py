@@ -1,10 +1,10 @@
 """The kernel of RLS and of LMS/Newton with an estimated correlation.
 
 It carries P, the inverse of Σ forgetting^(k−i)·conj(x(i))·x(i)ᵀ. Four samples share one pass over
-P to multiply and one to update; within them, Gram-Schmidt gives each sample its exact gain.
+P and the weights to multiply, and one to update; Gram-Schmidt gives each sample its exact gain.
 
-P is kept from growing without end by `_restrain`, which acts as one more measurement of a single
-weight. That leaves the directions which the input does excite as they are.
+P is kept from growing without end by counting in measurements of single weights at their own
+values. That moves no weight, and leaves the directions which the input does excite as they are.
 """
 
 import math
@@ -14,44 +14,45 @@ import numpy as np
 
 from adaptfit.core.checks import Array
 from adaptfit.core.compiler import bare, inlined
-from adaptfit.core.vectors import LANES, item, load, multiply_add, padded, store, zeros
+from adaptfit.core.vectors import LANES, item, keep, load, multiply_add, padded, store, total, zeros
+from adaptfit.filters import inverse_matrix, levels
 from adaptfit.filters.arithmetic import add_scaled, convolve, dot, power
 from adaptfit.filters.base import Filter
 from adaptfit.filters.engine import Engine, Layout, aligned_zeros
-from adaptfit.filters.levels import LONG_MEMORY, is_burst
+from adaptfit.filters.inverse_matrix import BLOCK, diagonal, restrain
 from adaptfit.filters.settings import require_matrix_size
 from adaptfit.filters.stream import Port, entry_point, stream
 
-_BLOCK = 4
 # P is reviewed whenever forgetting has multiplied it by this, and restrained by the same factor.
 _REVIEW = 16.0
 # The most that a diagonal entry of P may be, times its input's energy. Rounding in P grows with it.
 _CEILING = 1e11
 # The most that xᵀP·conj(x) may be by default, which sets the first P from the first samples.
 _LEVERAGE = 1e4
-# noise·P[i, i] is a weight's variance. Where that passes _STARVED times the square that the gain
-# from x to d makes plausible for a weight, the filter is only fitting noise. From then on it is
-# held at _HELD times that square, until the input excites every direction again.
-_STARVED = 8.0
+# A weight whose P[i, i] passes _STARVED times the plausible value is only fitting noise. From then
+# on P is held at _HELD times that value, until the input excites every direction again.
+_STARVED = 4.0
 _HELD = 0.1
 
-_CLOCK = np.dtype([("count", "i8"), ("growth", "f8"), ("starved", "i8")], align=True)
+_CLOCK = np.dtype([("since_review", "i8"), ("starved", "i8"), ("decay", "f8")], align=True)
 
 
 class _State(NamedTuple):
     weights: Array
-    inverse: Array  # P[r, c] is inverse[r // LANES, c, r % LANES], so that passes run in order
+    inverse: Array  # P times the clock's decay, which saves dividing by forgetting at each sample
     clock: Array
     energies: Array  # of each input, with forgetting
     input_sums: Array  # the same, with a long memory
-    desired_sums: Array
-    noises: Array  # each output's recent |e|², less what the weights' own error adds
-    peaks: Array  # of each output's |d|²
-    gains: Array  # scratch: P·conj(x) for each sample of a block
-    shares: Array  # scratch: P loses gain·share·gainᴴ
+    levels: Array
+    regressors: Array  # scratch, as are the next four: one row for each sample of a block
+    gains: Array  # P·conj(x)
+    shares: Array  # P loses gain·share·gainᴴ
+    rates: Array  # w gains gain·rate·e
+    overlaps: Array  # [j, m]: regressor j times gain m
     inputs: int
     size: int
     forgetting: float
+    review_period: int
     boost: float  # of the RLS gain
     boost_rate: float  # added to that for each sample, where the correlation is a plain mean
     automatic: bool  # the regularisation follows the signals
@@ -59,169 +60,167 @@ class _State(NamedTuple):
 
 
 @inlined
-def _multiply(state: _State, line: Array, start: int) -> None:
-    inverse, gains, inputs, size = state.inverse, state.gains, state.inputs, state.size
-    width = gains.shape[1]
-    for rows in range(0, width, LANES):
-        a = b = c = d = zeros(line)
-        for column in range(size):
-            part, at = load(inverse, rows * size + column * LANES), start + column
-            a = multiply_add(item(line, at).conjugate(), part, a)
-            b = multiply_add(item(line, at + inputs).conjugate(), part, b)
-            c = multiply_add(item(line, at + 2 * inputs).conjugate(), part, c)
-            d = multiply_add(item(line, at + 3 * inputs).conjugate(), part, d)
-        store(gains, rows, a)
-        store(gains, width + rows, b)
-        store(gains, 2 * width + rows, c)
-        store(gains, 3 * width + rows, d)
-
-
-@bare
-def _downdate(state: _State, growth: float) -> None:
-    """P ← growth·(P − Σ gain·share·gainᴴ)."""
-    inverse, gains, shares, size = state.inverse, state.gains, state.shares, state.size
-    width, none = gains.shape[1], zeros(gains)
-    for rows in range(0, width, LANES):
-        a = multiply_add(-growth * shares[0], load(gains, rows), none)
-        b = multiply_add(-growth * shares[1], load(gains, width + rows), none)
-        c = multiply_add(-growth * shares[2], load(gains, 2 * width + rows), none)
-        d = multiply_add(-growth * shares[3], load(gains, 3 * width + rows), none)
-        for column in range(size):
-            at = rows * size + column * LANES
-            part = multiply_add(growth, load(inverse, at), none)
-            part = multiply_add(item(gains, column).conjugate(), a, part)
-            part = multiply_add(item(gains, width + column).conjugate(), b, part)
-            part = multiply_add(item(gains, 2 * width + column).conjugate(), c, part)
-            part = multiply_add(item(gains, 3 * width + column).conjugate(), d, part)
-            store(inverse, at, part)
+def _plausible_variance(state: _State, i: int, input_sum: float) -> float:
+    """The P[i, i] at which noise moves weight i by its own size, or by its share of the gain."""
+    least = math.inf
+    for channel in range(len(state.levels)):
+        level = state.levels[channel]
+        if level.noise > 0 and input_sum > 0:
+            share = levels.CELL * level.sum_desired / (state.size * input_sum)
+            least = min(least, max(share, power(state.weights[channel, i])) / level.noise)
+    return least / max(state.boost, 1.0) ** 2
 
 
 @inlined
-def _variance(state: _State, i: int) -> float:
-    return state.inverse[i // LANES, i, i % LANES].real
-
-
-@bare
-def _restrain(state: _State, i: int, variance: float, channel: int) -> None:
-    """Measure weight i so well that P[i, i] falls to `variance`.
-
-    The measured value is the weight's own, which moves no weight; for `channel` it is zero.
-    """
-    inverse, column, before = state.inverse, state.gains[0], _variance(state, i)
-    kept = variance / before
-    for r in range(state.size):
-        column[r] = inverse[r // LANES, i, r % LANES]
-    state.shares[0] = (1 - kept) / before
-    state.shares[1] = state.shares[2] = state.shares[3] = 0.0
-    _downdate(state, 1.0)
-    for r in range(state.size):  # the subtraction has cancelled every digit of these
-        inverse[r // LANES, i, r % LANES] = kept * column[r]
-        inverse[i // LANES, r, i % LANES] = kept * column[r].conjugate()
-    if channel >= 0:
-        weights = state.weights[channel]
-        add_scaled(weights, 0, -weights[i] * state.shares[0], column, 0, state.size, False)
-
-
-@bare
 def _review(state: _State) -> None:
     """Undo the two things that forgetting amplifies: rounding, and unexcited directions."""
-    inverse = state.inverse
-    for r in range(state.size):
-        for c in range(r + 1):
-            lower, upper = inverse[r // LANES, c, r % LANES], inverse[c // LANES, r, c % LANES]
-            mean = (lower + upper.conjugate()) / 2
-            inverse[r // LANES, c, r % LANES] = mean
-            inverse[c // LANES, r, c % LANES] = mean.conjugate()
-    clock, clarity = state.clock[0], math.inf
-    for channel in range(len(state.noises) if state.automatic else 0):
-        if state.noises[channel] > 0:
-            clarity = min(clarity, state.desired_sums[channel] / state.noises[channel])
-    starved = False
+    inverse_matrix.make_hermitian(state.inverse, 1 / state.clock[0].decay)
+    clock, starved = state.clock[0], False
     for i in range(state.size):
         energy, lasting = state.energies[i % state.inputs], state.input_sums[i % state.inputs]
-        ceiling = _CEILING / max(energy, 1e-24 * lasting, 1e-130)
-        plausible = clarity / (state.size * lasting)
-        if _variance(state, i) > plausible * (_HELD if clock.starved else _STARVED):
+        variance, ceiling = (
+            diagonal(state.inverse, i),
+            _CEILING / max(energy, 1e-24 * lasting, 1e-130),
+        )
+        plausible = _plausible_variance(state, i, lasting) if state.automatic else math.inf
+        if variance > plausible * (_HELD if clock.starved else _STARVED):
             ceiling, starved = min(ceiling, plausible * _HELD), True
-        if _variance(state, i) > ceiling:
-            _restrain(state, i, ceiling / _REVIEW, -1)
-    clock.growth, clock.starved = 1.0, starved
+        if variance > ceiling:
+            restrain(state.inverse, state.gains, state.shares, i, ceiling / _REVIEW)
+    clock.since_review, clock.starved, clock.decay = 0, starved, 1.0
 
 
 @bare
-def _limit_leverage(state: _State, line: Array, start: int, limit: float, channel: int) -> bool:
-    """Restrain each weight whose P[i, i]·|x|² is over `limit`. Says whether there was one."""
-    found = False
+def _limit_leverage(state: _State, limit: float, channel: int) -> bool:
+    """Restrain each weight whose P[i, i]·|x|² is over `limit`. Says whether there was one.
+
+    The weights of `channel`, unless that is -1, are measured as zero, which makes it a ridge.
+    """
+    found, size = False, state.size
+    limit *= state.clock[0].decay
     for source in range(state.inputs):
         peak = 0.0
-        for i in range(source, state.size, state.inputs):
-            peak = max(peak, power(line[start + i]))
-        for i in range(source, state.size, state.inputs):
-            if _variance(state, i) * peak > limit:
-                _restrain(state, i, limit / (_REVIEW * peak), channel)
+        for i in range(source, size, state.inputs):
+            peak = max(peak, power(state.regressors[0, i]))
+        for i in range(source, size, state.inputs):
+            if diagonal(state.inverse, i) * peak > limit:
+                restrain(state.inverse, state.gains, state.shares, i, limit / (_REVIEW * peak))
                 found = True
+                if channel >= 0:
+                    weights = state.weights[channel]
+                    add_scaled(
+                        weights, 0, -weights[i] * state.shares[0], state.gains, 0, size, False
+                    )
     return found
 
 
 @inlined
-def _predict(state: _State, line: Array, start: int, desired: Array, output: Array) -> int:
-    """Fill in one sample's outputs. Returns a channel whose error bursts, or -1."""
-    bursting, width = -1, state.weights.shape[1]
-    for channel in range(len(desired)):
-        output[channel] = dot(state.weights, channel * width, line, start, state.size)
-        state.peaks[channel] = peak = max(state.peaks[channel], power(desired[channel]))
-        if is_burst(power(desired[channel] - output[channel]), peak, state.clock[0].count):
-            bursting = channel
-    return bursting if state.guarded else -1
-
-
-@bare
-def _block(
-    state: _State, line: Array, desired: Array, output: Array, first: int, careful: bool
-) -> tuple[int, int]:
-    """Adapt on up to four samples. Returns how many, and what stopped it early.
-
-    That is a channel that bursts, -1 for too much leverage, or -2 for nothing. With `careful` off,
-    the first sample is taken regardless.
-    """
-    gains, shares, size, clock = state.gains, state.shares, state.size, state.clock[0]
-    width, decay, done, trouble = gains.shape[1], 1.0, 0, -2
-    sums, noises = state.desired_sums, state.noises
-    _multiply(state, line, first * state.inputs)
-    for j in range(min(_BLOCK, len(desired) - first)):
-        k = first + j
-        start = k * state.inputs
-        for m in range(j):
-            overlap = dot(gains, m * width, line, start, size).conjugate()
-            add_scaled(gains, j * width, -overlap * shares[m], gains, m * width, width, False)
-        spread = max(dot(gains, j * width, line, start, size).real, 0.0)
-        bursting = _predict(state, line, start, desired[k], output[k])
-        if (careful or j) and (bursting >= 0 or (state.automatic and spread > _LEVERAGE * decay)):
-            trouble = bursting
-            break
+def _find_gains(state: _State, line: Array, most: int, careful: bool) -> int:
+    """All that depends on x alone. Returns how many samples come before too much leverage."""
+    regressors, gains, shares, size = state.regressors, state.gains, state.shares, state.size
+    width, decay = gains.shape[1], state.clock[0].decay
+    for j in range(BLOCK):
+        for i in range(0, width, LANES):
+            store(regressors, j * width + i, keep(load(line, j * state.inputs + i), size - i))
+    inverse_matrix.multiply(state.inverse, regressors, gains)
+    overlaps, count = state.overlaps, most
+    for j in range(BLOCK):
+        for m in range(j + 1):
+            overlaps[j, m] = dot(gains, m * width, regressors, j * width, width)
+    for j in range(BLOCK):
+        for m in range(j + 1):
+            overlap = overlaps[j, m]
+            for i in range(m):
+                overlap -= overlaps[j, i] * overlaps[m, i].conjugate() * shares[i]
+            overlaps[j, m] = overlap
+        spread = max(overlaps[j, j].real, 0.0)
+        if state.automatic and spread > _LEVERAGE * decay and (careful or j > 0):
+            count = min(count, j)
         decay *= state.forgetting
-        shares[j] = 1 / (decay + spread)
-        clock.count += 1
-        rate = (state.boost + state.boost_rate * clock.count) * shares[j]
-        if state.guarded and rate * spread > 1:
-            rate = 1 / spread
-        for channel in range(desired.shape[1]):
-            error = desired[k, channel] - output[k, channel]
-            add_scaled(state.weights, channel * width, rate * error, gains, j * width, width, False)
-            sums[channel] = LONG_MEMORY * sums[channel] + power(desired[k, channel])
-            noises[channel] += (power(error) * decay * shares[j] - noises[channel]) / 32
+        shares[j] = 1 / (decay + spread) if j < count else 0.0
+        rate = (state.boost + state.boost_rate * (state.levels[0].count + j + 1)) * shares[j]
+        state.rates[j] = 1 / spread if state.guarded and rate * spread > 1 else rate
+    for j in range(1, BLOCK):
+        for i in range(0, width, LANES):
+            part = load(gains, j * width + i)
+            for m in range(j):
+                factor = -overlaps[j, m].conjugate() * shares[m]
+                part = multiply_add(factor, load(gains, m * width + i), part)
+            store(gains, j * width + i, part)
+    return count
+
+
+@inlined
+def _predict(state: _State, desired: Array, output: Array) -> bool:
+    """Fill in the outputs of a block. Says whether one of them may be a burst."""
+    regressors, overlaps, (count, outputs) = state.regressors, state.overlaps, desired.shape
+    width, suspect = regressors.shape[1], False
+    for channel in range(outputs):
+        a = b = c = d = zeros(regressors)
+        for i in range(0, width, LANES):
+            part = load(state.weights, channel * width + i)
+            a = multiply_add(part, load(regressors, i), a)
+            b = multiply_add(part, load(regressors, width + i), b)
+            c = multiply_add(part, load(regressors, 2 * width + i), c)
+            d = multiply_add(part, load(regressors, 3 * width + i), d)
+        y0, y1, y2, y3, worst = total(a), total(b), total(c), total(d), 0.0
+        for j in range(count):
+            output.flat[j * outputs + channel] = y0
+            error = item(desired, j * outputs + channel) - y0
+            worst = max(worst, power(error))
+            step = error * item(state.rates, j)
+            y0 = y1 + item(overlaps, (j + 1) * BLOCK + j) * step
+            y1 = y2 + item(overlaps, (j + 2) * BLOCK + j) * step
+            y2 = y3 + item(overlaps, (j + 3) * BLOCK + j) * step
+        suspect |= levels.may_burst(state.levels[channel], worst)
+    return suspect
+
+
+@inlined
+def _learn(state: _State, desired: Array, output: Array) -> None:
+    gains, (count, outputs) = state.gains, desired.shape
+    width = gains.shape[1]
+    for channel in range(outputs):
+        a, b = _step(state, desired, output, 0, channel), _step(state, desired, output, 1, channel)
+        c, d = _step(state, desired, output, 2, channel), _step(state, desired, output, 3, channel)
+        for i in range(0, width, LANES):
+            part = multiply_add(a, load(gains, i), load(state.weights, channel * width + i))
+            part = multiply_add(b, load(gains, width + i), part)
+            part = multiply_add(c, load(gains, 2 * width + i), part)
+            part = multiply_add(d, load(gains, 3 * width + i), part)
+            store(state.weights, channel * width + i, part)
+        level = state.levels[channel]
+        peak, desired_powers, error_powers = level.peak, 0.0, 0.0
+        for at in range(channel, count * outputs, outputs):
+            peak = max(peak, power(item(desired, at)))
+            desired_powers += power(item(desired, at))
+            error_powers += power(item(desired, at) - item(output, at))
+        level.peak = peak
+        levels.observe(level, count, 0.0, desired_powers, error_powers)
+    for j in range(BLOCK):
+        if j >= count:
+            state.shares[j] = 0.0
+            continue
+        state.clock[0].decay *= state.forgetting
         for source in range(state.inputs):
-            newest = power(item(line, start + size - state.inputs + source))
+            newest = power(item(state.regressors, j * width + state.size - state.inputs + source))
             state.energies[source] = state.forgetting * state.energies[source] + newest
-            state.input_sums[source] = LONG_MEMORY * state.input_sums[source] + newest
-        done += 1
-        clock.growth /= state.forgetting
-        if clock.growth > _REVIEW:
-            break
-    for j in range(done, _BLOCK):
-        shares[j] = 0.0
-    _downdate(state, 1 / decay)
-    return done, trouble
+            state.input_sums[source] = levels.LONG_MEMORY * state.input_sums[source] + newest
+    inverse_matrix.downdate(state.inverse, gains, state.shares)
+
+
+@inlined
+def _step(state: _State, desired: Array, output: Array, j: int, channel: int) -> Any:
+    at = min(j, len(desired) - 1) * desired.shape[1] + channel
+    return (item(desired, at) - item(output, at)) * (state.rates[j] if j < len(desired) else 0.0)
+
+
+@inlined
+def _bursting_channel(state: _State, desired: Array, output: Array) -> int:
+    for channel in range(len(desired)):
+        if levels.starts_over(state.levels[channel], desired[channel], output[channel]):
+            return channel
+    return -1
 
 
 @bare
@@ -229,20 +228,29 @@ def _advance(state: _State, line: Array, desired: Array, output: Array, adapting
     if not adapting:
         convolve(state.weights, line, state.inputs, state.size, output)
         return
-    k, limit, careful = 0, _LEVERAGE, True
+    clock, k, ridge_limit, careful = state.clock[0], 0, _LEVERAGE, True
     while k < len(desired):
-        done, trouble = _block(state, line, desired, output, k, careful)
-        k += done
-        if done:
-            limit, careful = _LEVERAGE, True
-        if state.clock[0].growth > _REVIEW:
+        in_cell = levels.CELL - (state.levels[0].count & (levels.CELL - 1))
+        most = min(
+            BLOCK, len(desired) - k, in_cell, max(1, state.review_period - clock.since_review)
+        )
+        count = _find_gains(state, line[k * state.inputs :], most, careful)
+        if count == 0:
+            careful = _limit_leverage(state, _LEVERAGE, -1)
+            continue
+        if _predict(state, desired[k : k + count], output[k : k + count]) and state.guarded:
+            count, channel = 1, _bursting_channel(state, desired[k], output[k])
+            if channel >= 0 and ridge_limit > 1:  # a stronger and stronger ridge, until it is gone
+                error_power = power(desired[k, channel] - output[k, channel])
+                sudden = levels.may_burst(state.levels[channel], error_power)
+                ridge_limit = ridge_limit / _REVIEW if sudden else 0.25
+                _limit_leverage(state, ridge_limit, channel)
+                continue
+        _learn(state, desired[k : k + count], output[k : k + count])
+        k, ridge_limit, careful = k + count, _LEVERAGE, True
+        clock.since_review += count
+        if clock.since_review >= state.review_period:
             _review(state)
-        if trouble == -1:
-            careful = _limit_leverage(state, line, k * state.inputs, _LEVERAGE, -1)
-        elif trouble >= 0:  # a stronger and stronger ridge, until the burst is gone
-            limit /= _REVIEW
-            _limit_leverage(state, line, k * state.inputs, limit, trouble)
-            careful = limit > 0.1
 
 
 @entry_point
@@ -268,31 +276,31 @@ class InverseFilter(Filter):
     def _start_arrays(self, layout: Layout, working: np.dtype[Any]) -> dict[str, Array]:
         size = self.taps * layout.inputs
         require_matrix_size(size)
-        inverse = np.zeros((padded(size) // LANES, size, LANES), working)
-        i = np.arange(size)
         # By default, larger than any signal needs: its first samples bring it down to their level.
-        inverse[i // LANES, i, i % LANES] = 1 / (self.regularization or 1e-140)
+        variance = 1 / (self.regularization or 1e-140)
         return {
-            "inverse": inverse,
-            "clock": np.array([(0, 1.0, 0)], _CLOCK),
+            "inverse": inverse_matrix.scaled_identity(size, variance, working),
+            "clock": np.array([(0, 0, 1.0)], _CLOCK),
             "energies": np.zeros(layout.inputs),
             "input_sums": np.zeros(layout.inputs),
-            "desired_sums": np.zeros(layout.outputs),
-            "noises": np.zeros(layout.outputs),
-            "peaks": np.zeros(layout.outputs),
+            "levels": levels.start_levels(layout.outputs),
         }
 
     def _kernel_state(self, engine: Engine) -> _State:
         inputs, weights = engine.layout.inputs, engine.arrays["weights"]
         size, automatic = self.taps * inputs, self.regularization is None
-        boost, boost_rate = self._boost(size)
+        forgetting, (boost, boost_rate) = self._forgetting(size), self._boost(size)
         return _State(
             **engine.fields_of(_State),
-            gains=aligned_zeros((_BLOCK, padded(size)), weights.dtype),
-            shares=np.zeros(_BLOCK),
+            regressors=aligned_zeros((BLOCK, padded(size)), weights.dtype),
+            gains=aligned_zeros((BLOCK, padded(size)), weights.dtype),
+            shares=np.zeros(BLOCK),
+            rates=np.zeros(BLOCK),
+            overlaps=np.zeros((2 * BLOCK, BLOCK), weights.dtype),
             inputs=inputs,
             size=size,
-            forgetting=self._forgetting(size),
+            forgetting=forgetting,
+            review_period=math.ceil(math.log(_REVIEW) / max(-math.log(forgetting), 1e-15)),
             boost=boost,
             boost_rate=boost_rate,
             automatic=automatic,

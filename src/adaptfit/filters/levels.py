@@ -31,13 +31,16 @@ _FIELDS = (
     "cell_desired",
     "sum_energy",  # long sums over cells
     "sum_energy_squared",
-    "sum_power",
+    "sum_desired",
+    "sum_error",
     "recent_energy",
+    "recent_desired",
     "noise",  # recent |e|²
     "floor",
     "cap",  # the floor's second term
     "surprise",  # the floor that one error raises at once, over its |e|²
     "peak",  # of |d|²
+    "harmful",  # 1 after a cell that calls for a new start
     "spread",  # recent |e|, with impulses clipped
 )
 LEVEL = np.dtype([("count", "i8")] + [(name, "f8") for name in _FIELDS], align=True)
@@ -54,20 +57,27 @@ def floor_for(level: Any, error_power: float) -> float:
 
 
 @inlined
-def is_burst(error_power: float, peak: float, count: int) -> bool:
-    """Whether an error is twice the peak of d, which means that the weights are worse than none.
-
-    This happens when a recording opens with nothing but noise, before any level is known. The
-    peak of the first few samples says little, so they get more room.
-    """
-    return error_power > 4 * peak and error_power > (4 + 400 / (count + 1.0) ** 2) * peak
+def may_burst(level: Any, error_power: float) -> bool:
+    """False where `starts_over` is sure to be false for all errors up to this power."""
+    return level.harmful > 0 or error_power > 4 * level.peak
 
 
 @inlined
 def starts_over(level: Any, desired: Any, output: Any) -> bool:
-    """Count a sample of d into its peak, and say whether this output's error is a burst."""
+    """Count a sample of d into its peak, and say whether the weights are worse than none.
+
+    That happens when a recording opens with nothing but noise. It shows as a loud stretch of errors
+    from a filter that has never helped, or as one error of twice the peak of d. The peak of the
+    first few samples says little, so they get more room.
+    """
     level.peak = max(level.peak, power(desired))
-    return is_burst(power(desired - output), level.peak, level.count)
+    if level.harmful:
+        level.harmful, level.noise = 0.0, level.recent_desired
+        return True
+    error_power = power(desired - output)
+    if not may_burst(level, error_power):
+        return False
+    return error_power > (4 + 400 / (level.count + 1.0) ** 2) * level.peak
 
 
 @inlined
@@ -80,14 +90,20 @@ def observe(level: Any, samples: int, energy: float, desired: float, error: floa
     if level.count & (CELL - 1):
         return
     energy, error = level.cell_energy / CELL, level.cell_error / CELL
+    desired = level.cell_desired / CELL
     level.sum_energy = _MEMORY * level.sum_energy + energy
     level.sum_energy_squared = _MEMORY * level.sum_energy_squared + energy * energy
-    level.sum_power = _MEMORY * level.sum_power + level.cell_desired / CELL + error
+    level.sum_desired = _MEMORY * level.sum_desired + desired
+    level.sum_error = _MEMORY * level.sum_error + error
     level.recent_energy += (energy - level.recent_energy) * max(1 / 16, CELL / level.count)
     level.noise += (error - level.noise) / 4
+    level.recent_desired += (desired - level.recent_desired) / 4
+    level.harmful = (
+        level.noise > 4 * level.recent_desired and 2 * level.sum_error > level.sum_desired
+    )
     level.cell_energy = level.cell_desired = level.cell_error = 0.0
-    if level.sum_energy > 0 and level.sum_power > 0:
-        ratio = 10 * level.sum_energy / level.sum_power
+    if level.sum_energy > 0 and level.sum_desired > 0:
+        ratio = 10 * level.sum_energy / (level.sum_desired + level.sum_error)
         level.cap = level.sum_energy_squared / (4 * level.sum_energy)
         level.floor = min(level.cap, ratio * level.noise)
         level.surprise = ratio / CELL
