@@ -96,6 +96,20 @@ def test_follows_a_path_that_changes():
     assert db(echo, af.cancel(echo + near, reference=far, rate=RATE).cleaned - near) > 28
 
 
+def test_follows_a_delay_that_jumps_past_the_taps():
+    far, near = talk(1, 12 * RATE), 0.01 * talk(2, 12 * RATE)
+    echo = np.where(np.arange(len(far)) < 55_000, *(heard(far, room(3), n) for n in (2500, 60)))
+    assert db(echo, af.cancel(echo + near, reference=far, rate=RATE, taps=400).cleaned - near) > 18
+
+
+def test_a_muted_stretch_does_not_spoil_the_path():
+    far = talk(1)
+    signal = (heard(far, room(3), 60) + 1e-3 * talk(2)) * (np.arange(len(far)) < 20_000)
+    result = af.cancel(signal, reference=far, rate=RATE)
+    assert (result.delay, result.path.max()) == (60, pytest.approx(2, abs=0.3))
+    assert db(signal[:19_000], result.cleaned[:19_000]) > 45
+
+
 def test_several_references_and_channels_each_have_their_own_delay():
     left = talk(1)
     right = 0.7 * left + 0.3 * talk(5)
@@ -227,6 +241,38 @@ def test_what_one_segment_taught_serves_the_next(monkeypatch):
     left = af.cancel(echo + near, reference=[first, late], rate=RATE).cleaned - near
     assert db(echo[42_000:118_000], left[42_000:118_000]) > 40
     assert db(echo[130_000:], left[130_000:]) > 28
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_small_problem_gets_a_finite_and_harmless_answer(seed):
+    random = np.random.default_rng(seed)
+    samples, count = int(32 * 400 ** random.random()), random.integers(1, 4)
+    makers = [
+        random.standard_normal,
+        lambda n: random.standard_normal(n).cumsum(),
+        lambda n: np.sin(random.uniform(0, 3) * np.arange(n)),
+        lambda n: 1.0 * (random.random(n) < 0.01),
+        lambda n: np.arange(n) // max(1, n // 3) * 1.0,
+    ]
+    references = [
+        makers[random.integers(5)](int(samples * 2 ** random.uniform(-1, 1))) for _ in range(count)
+    ]
+    signal = 10 ** random.uniform(-4, 1) * makers[random.integers(5)](samples)
+    signal += heard(np.pad(references[0], (0, samples)), room(seed, 5), random.integers(-9, 9))[
+        :samples
+    ]
+    taps = random.choice([None, 1, samples // 4 // count])
+    result = af.cancel(signal, reference=references, rate=10 ** random.uniform(-2, 5), taps=taps)
+    assert result.cleaned.var() <= 1.5 * signal.var()
+
+
+def test_a_result_is_saved_and_drawn(tmp_path):
+    far = talk(1, 5000)
+    result = af.cancel(heard(far, room(3, 20)), reference=far)
+    result.save(tmp_path / "result.npz")
+    loaded = af.load(tmp_path / "result.npz")
+    assert str(loaded) == str(result)
+    assert loaded.plot().axes[2].get_title() == "Path"
 
 
 @pytest.mark.parametrize(

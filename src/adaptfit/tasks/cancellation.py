@@ -1,10 +1,10 @@
 """Removing echo and other interference for which there is a reference."""
 
-import functools
 import itertools
 import math
 import pkgutil
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from adaptfit.core.blocks import ArraySink, ArraySource, Sink, Source, as_source
 from adaptfit.core.checks import Array, check_choice, check_count, check_number
 from adaptfit.core.progress import progress_bar
-from adaptfit.core.threads import map_jobs, thread_count
+from adaptfit.core.threads import thread_count
 from adaptfit.tasks.alignment import MAX_DRIFT
 from adaptfit.tasks.cancellation_channel import Channel
 from adaptfit.tasks.cancellation_result import Cancellation as Cancellation
@@ -145,13 +145,22 @@ def _settings(
     )
 
 
-def _spans(source: Source, references: list[tuple[Source, float]], taps: int) -> list[Any]:
-    """Overlapping segments of equal length: shorter where many channels share the memory."""
+def _spans(
+    source: Source, references: list[tuple[Source, float]], taps: int
+) -> list[tuple[int, int]]:
+    """Overlapping segments, shorter where many channels share the memory."""
     width = max(
         source.channels / 8, sum(r.channels * max(1, step / 4) for r, step in references) / 2
     )
     length = max(int(_SEGMENT / max(1, width)), 8 * taps, 16 * _OVERLAP)
-    edges = np.linspace(0, source.samples, math.ceil(source.samples / length) + 1).astype(int)
+    # The first has everything to learn. The others build on it, so they can be shorter.
+    first = (
+        source.samples
+        if source.samples <= 1.25 * length
+        else min(length, source.samples - length // 2)
+    )
+    others = math.ceil((source.samples - first) / (0.55 * length))
+    edges = [0, *np.linspace(first, source.samples, others + 1).astype(int)]
     return [(int(a), int(min(b + _OVERLAP, source.samples))) for a, b in itertools.pairwise(edges)]
 
 
@@ -160,34 +169,47 @@ def _clean(
 ) -> Iterator[tuple[Array, Array, bool]]:
     """Yield consecutive blocks before and after, and whether any reference sounded in them."""
     settings = channels[0].settings
-    longest = settings.taps or settings.longest
+    spans = _spans(source, references, settings.taps or settings.longest)
     fade = np.linspace(0, 1, _OVERLAP, dtype=np.float32)[:, None]
     last = None
-    for start, stop in _spans(source, references, longest):
-        clocks = [clock for channel in channels if channel.model for clock in channel.model.clocks]
-        delay = max((abs(clock.at(start)) for clock in clocks), default=0)
-        margin = int(delay + settings.reach + 2 * longest + 2 * MAX_DRIFT * (stop - start)) + 64
-        rows, scales = zip(
-            *itertools.chain.from_iterable(
-                read_standardised(reference, step, start - margin, stop + margin)
-                for reference, step in references
-            ),
-            strict=True,
-        )
-        segment = Segment(start, margin, rows, np.array(scales), settings.frame)
+    for start, stop in spans:
+        segment = _read_segment(references, channels, start, stop)
         before = source.read(start, stop)
-        jobs = zip(channels, before.T, strict=True)
-        estimate = functools.partial(_estimate, segment)
-        estimates = np.stack(list(map_jobs(estimate, jobs, threads=min(threads, len(channels)))), 1)
+        # The first of several segments needs the most memory, and may have to compile as well.
+        alone = len(spans) > 1 and not start
+        estimates = _estimate(channels, segment, before, 1 if alone else threads)
         if last is not None:
             estimates[:_OVERLAP] = last + fade * (estimates[:_OVERLAP] - last)
         kept = len(before) - _OVERLAP * (stop < source.samples)
         last = estimates[kept:].copy()
-        yield before[:kept], before[:kept] - estimates[:kept], any(scales)
+        yield before[:kept], before[:kept] - estimates[:kept], bool(segment.scales.any())
 
 
-def _estimate(segment: Segment, job: tuple[Channel, Array]) -> Array:
-    return job[0].interference(segment, job[1])
+def _read_segment(
+    references: list[tuple[Source, float]], channels: list[Channel], start: int, stop: int
+) -> Segment:
+    settings = channels[0].settings
+    clocks = [clock for channel in channels if channel.model for clock in channel.model.clocks]
+    delay = max((abs(clock.at(start)) for clock in clocks), default=0)
+    slack = 2 * (settings.taps or settings.longest) + 2 * MAX_DRIFT * (stop - start) + 64
+    margin = int(delay + settings.reach + slack)
+    read = (read_standardised(one, step, start - margin, stop + margin) for one, step in references)
+    rows, scales = zip(*itertools.chain.from_iterable(read), strict=True)
+    return Segment(start, margin, rows, np.array(scales), settings.frame)
+
+
+def _estimate(channels: list[Channel], segment: Segment, block: Array, threads: int) -> Array:
+    def estimate(index: int) -> Array:
+        return channels[index].interference(segment, block[:, index])
+
+    indices = range(len(channels))
+    if min(threads, len(channels)) == 1:
+        return np.column_stack([estimate(index) for index in indices])
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            return np.column_stack(list(pool.map(estimate, indices)))
+        finally:
+            segment.abandoned.set()  # so that Ctrl-C need not wait for the threads
 
 
 def _result(

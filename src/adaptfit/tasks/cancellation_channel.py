@@ -53,6 +53,7 @@ class Channel:
             estimate = run_filter(adaptive, lines.references, fit.signal)
         else:
             estimate = follow(fit.frames, lines, fit.signal, model.path)
+            estimate += _after_a_jump(fit, model, estimate, known)
         heard = fit.signal if offset_of(values) else (values / scale).astype(np.float32)
         return harmless(fit.frames, heard, estimate) * values.dtype.type(scale)
 
@@ -64,6 +65,20 @@ class Channel:
 
     def finding(self) -> Finding | None:
         return self._finding and self._finding._replace(drift=float(np.median(self._drifts)))
+
+
+def _after_a_jump(
+    fit: SegmentFit, model: Model, estimate: Array, known: Model | None
+) -> Array | float:
+    """Where the delay jumped out of the model's taps, the estimate is silent: fill that in."""
+    fixed = fit.lines(model).convolve(model.path)
+    if estimate @ estimate > 0.9 * (fixed @ fixed):
+        return 0.0
+    rest, scale = standardise(fit.signal - estimate, 0)
+    again = SegmentFit(fit.settings, fit.segment, rest)
+    if not (scale and (other := again.start_afresh(known))):
+        return 0.0
+    return scale * follow(again.frames, again.lines(other), again.signal, other.path)
 
 
 def _describe(fit: SegmentFit, model: Model, path: Array, scale: float) -> Finding:

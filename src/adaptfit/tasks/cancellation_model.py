@@ -64,7 +64,7 @@ def best_taps(model: Model, taps: int, loss: Loss) -> Model:
 def worthwhile_taps(model: Model, loss: Loss) -> Model:
     """Drop the taps at either end that explain less than the noise they bring."""
     # The earliest taps come before any echo, so they show what a tap of mere noise explains.
-    early = (model.lead + 1) // 2
+    early = model.lead // 2 + 1
     price = np.clip(2 * loss(early, model.taps) / early, *np.multiply(_TAP_PRICE, len(model.path)))
     within = 1 + model.taps // 256
     first = _lowest(lambda first: loss(first, model.taps) - price * first, 0, model.lead, within)

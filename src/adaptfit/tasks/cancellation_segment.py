@@ -1,8 +1,10 @@
 """Finding the clocks and the fixed path of one channel over one segment."""
 
 import math
+import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -50,6 +52,7 @@ class Segment:
     references: Sequence[Array]  # each with unit power
     scales: Array  # back to their own units; 0 for a silent one
     frame: int
+    abandoned: threading.Event = field(default_factory=threading.Event)
 
     @cached_property
     def whitened(self) -> list[Array]:
@@ -68,6 +71,8 @@ class SegmentFit:
 
     def lines(self, model: Model) -> DelayLines:
         """The references on the signal's clock, each delayed to its first tap."""
+        if self.segment.abandoned.is_set():
+            raise CancelledError
         key = model.clocks, model.lead, model.taps
         if self._aligned is None or self._aligned[0] != key:
             self._aligned = None  # frees its memory first
@@ -236,6 +241,9 @@ class SegmentFit:
             left = self._residual(retimed)
             if left @ frames.weigh(left, weights) < residual @ frames.weigh(residual, weights):
                 model, weights = retimed, trust(frames, left, floor)
+        # Where the microphone is muted the signal would teach a path of zero.
+        heard, left_over = (frames.power(v).sum(axis=1) for v in (self.signal, residual))
+        weights[heard < 0.03 * left_over] *= 1e-6
         if anchored:
             return self._solve(model, weights, _ridge(model.path, _CHANGE), anchored)
         return self._solve(model, weights, _ridge(self.problem.well_known(model.path), 4))
