@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import pickle
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,10 @@ class _Cache(caching.FunctionCache):
         rtsys.initialize(target_context)
         compiled = None
         with contextlib.suppress(OSError):
-            compiled = self._load_overload(sig, target_context)
+            try:
+                compiled = self._load_overload(sig, target_context)
+            except (EOFError, pickle.UnpicklingError):  # cut short, as by a power failure
+                self.flush()
         if compiled is None:
             logging.getLogger("adaptfit.compiler").info("compiling")
         return compiled

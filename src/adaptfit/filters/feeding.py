@@ -132,4 +132,4 @@ def _fill_gaps(block: Array) -> tuple[Array, Array]:
 
 
 def _any_in_row(flags: Array) -> Array:
-    return flags.reshape(len(flags), -1).any(axis=1)
+    return np.asarray(flags.reshape(len(flags), -1).any(axis=1))

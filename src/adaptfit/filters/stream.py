@@ -36,7 +36,7 @@ class Port(NamedTuple):
     start_gain: float  # the starting weights may raise the peak of x this many times
 
 
-@inlined
+@kernel(cache=False, inline="always")  # merged by Numba, so LLVM goes over it once, not twice
 def stream(
     advance: Callable[..., None],
     state: Any,
