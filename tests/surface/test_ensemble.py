@@ -10,7 +10,7 @@ import adaptfit as af
 from tests.surface.references import R2, decibels, noise
 
 TAPS = 32
-SYSTEM = noise(np.random.default_rng(0), TAPS)
+SYSTEM = noise(np.random.default_rng(0), TAPS) * 0.93 ** np.arange(TAPS)
 
 
 def surface_for(pole):
@@ -22,6 +22,7 @@ FILTERS = {
     "lms": lambda step, R: af.LMS(TAPS, step / TAPS),
     "nlms": lambda step, R: af.NLMS(TAPS, step),
     "lms-newton": lambda step, R: af.LMSNewton(TAPS, step, correlation=R),
+    "lms-newton, R estimated": lambda step, R: af.LMSNewton(TAPS, step),
     "transform": lambda step, R: af.TransformLMS(TAPS, step / TAPS),
     "rls": lambda step, R: af.RLS(TAPS, 1 - step / TAPS),
 }
@@ -34,7 +35,7 @@ def gaps(ensemble, block=50):
     return decibels(measured / predicted)
 
 
-@pytest.mark.parametrize("misadjustment", [0.03, 0.1])
+@pytest.mark.parametrize("misadjustment", [0.04, 0.1])
 @pytest.mark.parametrize("pole", [0, 0.9])
 @pytest.mark.parametrize("method", FILTERS)
 def test_prediction_holds_on_a_delay_line(method, pole, misadjustment):
@@ -44,9 +45,11 @@ def test_prediction_holds_on_a_delay_line(method, pole, misadjustment):
         return surface.misadjustment(FILTERS[method](step, surface.R)) - misadjustment
 
     filter = FILTERS[method](optimize.brentq(miss, 0.01, 0.4, xtol=1e-4), surface.R)
-    samples = 80_000 if pole and method in ("lms", "nlms") else 8000
-    ensemble = af.simulate(filter, SYSTEM, samples, pole=pole, runs=100, threads=1)
-    along = gaps(ensemble)[2 * (method == "rls") :]
+    # Many runs where the curve is steep, and a few long ones for the steady state.
+    start = af.simulate(filter, SYSTEM, 2500, pole=pole, runs=400, threads=1)
+    ensemble = af.simulate(filter, SYSTEM, 100_000, pole=pole, runs=8, threads=1)
+    assert np.abs(gaps(ensemble, 2500)[1:]).max() < 1
+    along = gaps(start)[method in ("rls", "lms-newton, R estimated") :]
     assert np.abs(along).max() < 1
     assert decibels(ensemble.steady_state / surface.minimum / (1 + misadjustment)) == pytest.approx(
         0, abs=0.2
@@ -94,6 +97,16 @@ def test_no_bound_from_r_is_safe_on_a_correlated_delay_line():
     step = 0.95 * surface_for(0.9).step_limits.trace_mean_square
     with pytest.raises(af.DivergenceError, match="run"):
         af.simulate(af.LMS(TAPS, step), SYSTEM, 20_000, pole=0.9)
+
+
+@pytest.mark.parametrize(("pole", "holds", "diverges"), [(0, 0.035, 0.066), (0.9, 0.005, 0.018)])
+def test_where_lms_on_a_delay_line_really_diverges(pole, holds, diverges):
+    def curve(step):
+        return af.simulate(af.LMS(TAPS, step), SYSTEM, 20_000, pole=pole, runs=20).curve
+
+    assert curve(holds)[10_000:].mean() < 0.01 * surface_for(pole).power
+    with pytest.raises(af.DivergenceError):
+        curve(diverges)
 
 
 def test_noise_that_depends_on_x_triples_the_misadjustment():

@@ -106,6 +106,24 @@ def test_inputs_with_different_dead_times():
     assert (model.delay, model.weights.shape) == (10, (65, 2))
 
 
+@pytest.mark.parametrize("shape", ["linear", "logarithmic"])
+def test_a_sweep_identifies_the_band_that_it_covers(shape):
+    rng = np.random.default_rng(14)
+    x = signal.chirp(np.arange(20_000), 0.001, 20_000, 0.49, shape)
+    response = np.r_[1, noise(rng, 39) * 0.9 ** np.arange(39)]
+    model = af.identify(x, system(x, 250, response) + 0.02 * noise(rng, len(x)))
+    fresh = noise(rng, 2000)
+    assert model.useful
+    assert np.std(model.predict(fresh) - system(fresh, 250, response)) < 0.05
+
+
+def test_a_basis_is_a_regressor_matrix():
+    rng = np.random.default_rng(15)
+    t = rng.uniform(0, 1, 500)
+    model = af.identify(np.vander(t, 9)[:, :-1], 3 + t**8 - 2 * t, taps=1)
+    assert_allclose(np.r_[model.weights[0], model.offset], [1, 0, 0, 0, 0, 0, 0, -2, 3], atol=1e-8)
+
+
 def test_a_periodic_input_gives_the_nearest_response():
     x = np.tile(2.0 * signal.max_len_seq(7)[0] - 1, 20)
     model = af.identify(x, system(x, 6) + 0.05 * noise(np.random.default_rng(6), len(x)))

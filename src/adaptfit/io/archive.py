@@ -43,6 +43,7 @@ _MODULES = {
     "surface.moments": "Recursion Forgetting Boosted",
     "surface.quadratic": "ErrorSurface",
     "surface.roots": "Root",
+    "surface.running_powers": "RunningPowers",
     "surface.theory": "Modes Prediction",
     "tasks.advice": "Advice",
     "tasks.application": "Application",

@@ -1,6 +1,7 @@
 """Figures of an error surface: eigenvalues, contours with paths, and learning curves."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -102,9 +103,9 @@ def binned(curve: Array, edges: Array) -> Array:
     return (np.add.reduceat(curve, edges[:-1]).T / np.diff(edges)).T
 
 
-def draw_learning(axes: Axes, edges: Array, powers: Array, **style: object) -> None:
+def draw_learning(axes: Axes, edges: Array, powers: Array, **style: Any) -> None:
     """Draw the mean powers between `edges` against the sample, on a logarithmic axis."""
-    axes.semilogx((edges[:-1] + edges[1:] + 1) / 2, decibels(powers), **style)  # type: ignore[arg-type]
+    axes.semilogx((edges[:-1] + edges[1:] + 1) / 2, decibels(powers), **style)
     axes.set_xlabel("sample")
 
 

@@ -80,6 +80,6 @@ def autoregressive_surface(
     def correlation(rows: Array, columns: Array) -> Array:
         return (pole ** np.abs(rows[:, None] - columns)).astype(response.dtype)
 
-    power = np.vecdot(response, correlation(every, every) @ response, axis=0).real + noise
+    power = np.vecdot(response.T, (correlation(every, every) @ response).T).real + noise
     R, p = correlation(lags_seen, lags_seen), correlation(lags_seen, every) @ response
     return ErrorSurface(R, p, power)

@@ -45,7 +45,8 @@ class Geometry(Result):
     @property
     def optimum(self) -> Array:
         """The Wiener solution, shaped as a filter's weights; the shortest one if R is singular."""
-        return self._bowl.optimum.reshape(self.taps, *self.input_shape, *self.output_shape)
+        shape = (self.taps, *self.input_shape, *self.output_shape)
+        return self._bowl.optimum.reshape(shape).copy()
 
     @property
     def minimum(self) -> Any:

@@ -69,7 +69,7 @@ def correlate(line: Array, *signals: Array) -> Array:
     framing = size, hop, _ = _framing(taps, samples)
     history = _spectra(line, size, framing, real)[:, None]
     # Summed over the frames first, the products need one inverse FFT in all.
-    sums = [np.vecdot(history, _spectra(y, hop, framing, real), axis=-2) for y in signals]
+    sums = [np.vecdot(history.mT, _spectra(y, hop, framing, real).mT) for y in signals]
     circular = (np.fft.irfft if real else np.fft.ifft)(np.concatenate(sums, axis=1), size)
     lags = circular[..., np.arange(1 - taps, 1)]
     return np.moveaxis(lags, -1, 0).reshape(taps * line.shape[1], -1)
@@ -123,7 +123,7 @@ class LagSums:
     def add(self, line: Array, d: Array) -> None:
         history, self._inputs = self.taps - 1, line.shape[1]
         products = correlate(line, line[history:], d)
-        energy = np.vecdot(d, d, axis=0).real
+        energy = np.vecdot(d.T, d.T).real
         self._products: Array = self._products + products if self.samples else products
         self.energy: Array = self.energy + energy if self.samples else energy
         head = line[:history][::-1].flatten()

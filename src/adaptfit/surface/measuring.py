@@ -171,7 +171,7 @@ def _refined(bowl: Bowl, read: Callable[[], Lines]) -> Bowl:
         for line, d in read():
             residual = d - lags.convolve(line, weights)
             slope += lags.correlate(line, residual)
-            energy += np.vecdot(residual, residual, axis=0).real
+            energy += np.vecdot(residual.T, residual.T).real
         whitened = bowl.root.whiten(slope / bowl.samples)
         minimum = energy / bowl.samples - np.sum(np.abs(whitened) ** 2, axis=0)
         correction = bowl.root.unwhiten(whitened)

@@ -32,13 +32,14 @@ class Recursion:
             return unstable
         return self.drive / self.loss + np.linalg.solve(margin, relative @ self.drive) @ relative
 
-    def excess(self, initial: Array, floor: float, samples: int) -> Array:
+    def excess(self, error: Array, floor: float, samples: int) -> Array:
+        """The excess error at each sample, from this weight error along the axes."""
         from adaptfit.surface.recursion import advance
 
-        curve, variances = np.empty(samples), initial.copy()
+        curve, variances = np.empty(samples), np.abs(error) ** 2
         drive = floor * self.drive if floor else np.zeros_like(self.drive)
         coupling = np.ascontiguousarray(self.coupling)
-        for start, stop in spans(0, samples, 1 + 10**8 // (len(initial) + coupling.size)):
+        for start, stop in spans(0, samples, 1 + 10**8 // (len(error) + coupling.size)):
             advance(variances, self.powers, self.loss, coupling, drive, curve[start:stop])
         return np.nan_to_num(curve, copy=False, nan=np.inf, posinf=np.inf)
 
@@ -94,7 +95,8 @@ class Forgetting:
         misadjustment = self._excess_at(np.array([np.inf]), 0 * self.powers, 1.0)[0]
         return misadjustment / len(self.powers) / self.powers
 
-    def excess(self, initial: Array, floor: float, samples: int) -> Array:
+    def excess(self, error: Array, floor: float, samples: int) -> Array:
+        initial = np.abs(error) ** 2
         counts = np.unique(np.geomspace(1, max(samples, 1), 600).round())
         excess = np.r_[self.powers @ initial, self._excess_at(counts, initial, floor)]
         logarithm = np.log(np.maximum(excess, np.finfo(float).tiny))

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -105,7 +105,8 @@ class ErrorSurface(Geometry):
                     f"surfaces with weights shaped {self.optimum.shape} and"
                     f" {surface.optimum.shape} do not merge; measure both with the same taps"
                 )
-        bowl = measuring.merge([part._bowl for part in (self, *others)], self.size // self.taps)
+        bowls = [self._bowl, *(other._bowl for other in others)]
+        bowl = measuring.merge(bowls, self.size // self.taps)
         return self.__new__(type(self))._set(bowl, self.taps, self.input_shape, self.output_shape)
 
     __add__ = merge
@@ -149,9 +150,9 @@ class ErrorSurface(Geometry):
         settings are `start`, `transform`, `forgetting` and `regularization`. Each step is in the
         units of the filter of that name, and that of "rls" is weights·(1 − forgetting).
         """
-        if not hasattr(step, "process"):
-            return theory.predict(self, step, method, **settings)  # type: ignore[arg-type]
-        return theory.predict(self, **rule_of(step, self) | settings)
+        if hasattr(step, "process"):  # a filter, told without loading the compiler
+            return theory.predict(self, **rule_of(cast("Filter", step), self) | settings)
+        return theory.predict(self, cast(float, step), method, **settings)
 
     def learning_curve(
         self, step: "float | Filter | None", samples: int, method: str = "lms", **settings: Any
@@ -247,7 +248,7 @@ def _from_statistics(R: Array, p: Array, power: Array) -> measuring.Bowl:
     hermitian = (in_double(R) + R.conj().T) / 2
     bowl = measuring.solve_correlations(hermitian, cross, powers, len(R), _resolution(R))
     slack = max(1e-5, 10**-bowl.digits)
-    needed = np.vecdot(cross, bowl.optimum, axis=0).real
+    needed = np.vecdot(cross.T, bowl.optimum.T).real
     if np.any(powers < needed * (1 - slack)):
         raise ValueError(
             f"power must be at least pᴴR⁻¹p = {_listed(needed)}, or the cost would fall below zero"

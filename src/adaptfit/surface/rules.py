@@ -41,6 +41,7 @@ def rule_of(filter: "Filter", surface: Geometry) -> dict[str, Any]:
             return rule | {"method": "lms-newton", "step": filter.step}
         case TransformLMS():
             step, rule["delay_line"] = filter.step or _DEFAULT_SHARE / size, filter.taps > 1
+            rule["forgetting"] = filter.forgetting
             return rule | {"method": "transform", "step": step, "transform": filter.transform}
         case RLS():
             return rule | {"method": "rls", "step": None} | _estimating(filter, size)

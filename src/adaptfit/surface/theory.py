@@ -13,6 +13,7 @@ from adaptfit.core.results import Result, Summary
 from adaptfit.surface import moments
 from adaptfit.surface.geometry import Geometry
 from adaptfit.surface.roots import in_basis
+from adaptfit.surface.running_powers import RIDGE, SMOOTHING_GAIN, RunningPowers
 
 _GAUSSIAN = "exact for independent Gaussian regressors; approximate on a delay line"
 ACCURACY = {
@@ -27,9 +28,6 @@ ACCURACY = {
 
 # About what RLS's own choice of regularisation comes to, over the mean eigenvalue.
 _RLS_RIDGE = 1e-2
-# On a delay line a band's energy wanders slowly, which delays the ensemble. Dividing by a running
-# power removes some of that, as if the step were larger. The factor is fitted to ensembles.
-_NORMALISING_GAIN = 0.35
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ def _kurtosis(surface: Geometry) -> int:
 def step_limits(surface: Geometry, peak_energy: float | None) -> StepLimits:
     powers, c = surface.eigenvalues, _kurtosis(surface)
     if not surface.rank:
-        return StepLimits(*[math.inf] * 4, None)
+        return StepLimits(math.inf, math.inf, math.inf, math.inf, None)
     largest, trace = float(powers[-1]), float(powers.sum())
     low, high = 2 / (trace + c * largest), min(2 / trace, 2 / (c * largest))
     for _ in range(60):
@@ -142,7 +140,9 @@ class Prediction(Result):
             ("misadjustment", f"{self.misadjustment:.2%}".replace("inf%", "unstable")),
             ("final cost", ", ".join(f"{cost:.6g}" for cost in np.ravel(self.final_cost))),
         ]
-        return Summary(f"Prediction for {self.method}", facts=facts, notes=[f"{self.accuracy}."])
+        return Summary(
+            f"Prediction for {self.method}", facts=facts, notes=[f"The theory is {self.accuracy}."]
+        )
 
 
 def predict(
@@ -161,25 +161,37 @@ def predict(
         regularization = check_number("regularization", regularization, ends="[)")
     if forgetting is not None:
         forgetting = check_number("forgetting", forgetting, 0, 1, "(]")
-        if method not in ("rls", "lms-newton"):
-            raise ValueError(f"forgetting belongs to rls and lms-newton, not to {method}")
+        if method not in ("rls", "lms-newton", "transform"):
+            raise ValueError(f"{method} has no forgetting factor")
+    running = method == "transform" and delay_line and isinstance(transform, str)
     # A filter that estimates R starts out on the raw modes, as RLS does.
-    powers, basis = _principal_modes(surface, "rls" if forgetting else method, transform)
+    estimates = method == "rls" or (method == "lms-newton" and forgetting is not None)
+    powers, basis = _principal_modes(surface, "rls" if estimates else method, transform, running)
     if method == "rls" and forgetting is None:
         forgetting = 1 - check_number("step", step, 0, surface.size, "[)") / surface.size
     step = 0.0 if method == "rls" else check_number("step", step)
-    if method == "transform" and delay_line:
-        step *= 1 + _NORMALISING_GAIN * step * surface.taps
-    dynamics = _dynamics(surface, powers, method, step, forgetting, regularization)
+    dynamics: moments.Recursion | moments.Forgetting
+    if running:
+        taps = surface.taps
+        step *= 1 + SMOOTHING_GAIN * step * taps
+        classical = moments.stochastic(powers, step, _kurtosis(surface))
+        memory = forgetting or 1 - 1 / max(100, 2 * taps)  # as in TransformLMS
+        dynamics = RunningPowers(
+            **vars(classical), basis=basis, R=surface.R, step=step, forgetting=memory, taps=taps
+        )
+    else:
+        dynamics = _dynamics(
+            surface, powers, method, step, forgetting if estimates else None, regularization
+        )
     bowl = surface._bowl
     error = -bowl.optimum if start is None else surface._as_columns("start", start) - bowl.optimum
     whitened = bowl.root.matrix @ basis
-    initial = np.abs(whitened.conj().T @ (bowl.root.matrix @ error) / powers[:, None]) ** 2
+    initial = whitened.conj().T @ (bowl.root.matrix @ error) / powers[:, None]
     misadjustment = float(powers @ dynamics.settled())
     excess = bowl.minimum + math.inf if math.isinf(misadjustment) else bowl.minimum * misadjustment
-    costs = map(surface._per_output, (excess, bowl.minimum + excess))
+    excess, final = map(surface._per_output, (excess, bowl.minimum + excess))
     return Prediction(
-        method, ACCURACY[method], misadjustment, *costs, surface, basis, dynamics, initial
+        method, ACCURACY[method], misadjustment, excess, final, surface, basis, dynamics, initial
     )
 
 
@@ -205,13 +217,16 @@ def _dynamics(
 
 
 def _principal_modes(
-    surface: Geometry, method: str, transform: str | ArrayLike
+    surface: Geometry, method: str, transform: str | ArrayLike, running: bool
 ) -> tuple[Array, Array]:
     """The powers of the excited modes as the method sees them, and their directions in w."""
     if not surface.rank:
         raise ValueError("R is zero: the input is silent, so there is nothing to learn")
     if method == "transform":
         basis = transform_basis(surface, transform, normalize=True)
+        basis = basis / np.sqrt(
+            1 + running * RIDGE * surface.R.diagonal().real @ np.abs(basis) ** 2
+        )
         _, values, adjoint = np.linalg.svd(surface._bowl.root.matrix @ basis, full_matrices=False)
         return values**2, basis @ adjoint.conj().T
     excited = surface.eigenvalues > 0

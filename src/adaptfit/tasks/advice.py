@@ -136,7 +136,7 @@ def advise(
 
 def _tried(x: Array, d: Array, window: Window) -> _Outcome:
     arena = Arena(x, d, window.taps, window.delay)
-    affordable = arena.affordable(_ADVISED)
+    affordable = arena.entrants(_ADVISED)
     cheap = [method for method in affordable if arena.is_quick(method)] or affordable
     outcome = _Outcome(arena, *arena.race(cheap))
     if outcome.drifting or outcome.best < 1.12 * max(arena.floor, arena.least):

@@ -93,10 +93,13 @@ class Arena:
     def is_quick(self, method: str) -> bool:
         return self.work(method) <= _TUNED_WORK
 
-    def affordable(self, methods: Iterable[str]) -> list[str]:
-        """Those that suit this length and take at most about a minute."""
+    def is_affordable(self, method: str) -> bool:
+        return self.work(method) <= _MAX_WORK
+
+    def entrants(self, methods: Iterable[str]) -> list[str]:
+        """Those that suit this number of taps and are affordable."""
         suited = [name for name in methods if self.job.taps >= FILTERS[name].fewest_taps]
-        return [name for name in suited if self.work(name) <= _MAX_WORK]
+        return [name for name in suited if self.is_affordable(name)]
 
     def offset_cost(self) -> float:
         """The decibels that the Wiener floor would gain if the signals' means were removed."""

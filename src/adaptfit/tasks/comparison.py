@@ -95,14 +95,13 @@ def compare(
     `taps` and `delay` are found as by `identify` if left out. Of a long record the race uses a
     lively stretch of `samples` samples.
     """
-    if methods:
-        names = [methods] if isinstance(methods, str) else methods
-        methods = list(dict.fromkeys(check_choice("methods", name, FILTERS) for name in names))
+    names = [methods] if isinstance(methods, str) else methods or []
+    chosen = list(dict.fromkeys(check_choice("methods", name, FILTERS) for name in names))
     samples = None if samples is None else check_count("samples", samples, MIN_SAMPLES)
     record = Record.of(x, d)
     structure = checked_structure(record, taps, delay)
     window = structure.to_track(taps, delay)
-    return compare_on(record, window, methods, samples, progress, structure.best.useful)
+    return compare_on(record, window, chosen, samples, progress, structure.best.useful)
 
 
 def compare_on(
@@ -117,7 +116,7 @@ def compare_on(
     arena = Arena(
         *Estimate.fit(record, window).levelled(start, stop), window.taps, 0, full_line=True
     )
-    racing = methods or arena.affordable(FILTERS)
+    racing = methods or arena.entrants(FILTERS)
     with progress_bar(progress, len(racing), "racing") as advance:
         trials, drifting = arena.race(racing, advance)
     trials.sort(key=lambda trial: trial.settled)
@@ -129,8 +128,9 @@ def compare_on(
         f"d leads x, so d was delayed by {-window.delay:,} samples.": window.delay < 0,
     }
     notes = [remark for remark, holds in remarks.items() if holds]
-    if not methods and (left_out := [FILTERS[name].kind for name in FILTERS if name not in racing]):
-        notes.append(f"Not raced at this number of taps: {', '.join(left_out)}.")
+    slow = [FILTERS[name].kind for name in FILTERS if not arena.is_affordable(name)]
+    if slow and not methods:
+        notes.append(f"Too slow to race at this length: {', '.join(slow)}.")
     return Comparison(
         window.taps,
         window.delay,

@@ -80,7 +80,7 @@ class Folds:
             held = part.matrix(columns)
             held *= np.outer(scales, scales)
             weights = _nested_weights(whole if self._single_event else whole - held, sizes)
-            errors.append(np.vecdot(weights, held @ weights, axis=0).real)
+            errors.append(np.vecdot(weights.T, (held @ weights).T).real)
         return np.maximum(errors, EPSILON / len(self._parts)) / scales[-1] ** 2
 
     def _scales(self, whole: Array, columns: Array) -> Array:
