@@ -26,6 +26,8 @@ from adaptfit.surface.rules import NoTheory
 Signals = Callable[[np.random.Generator, int], tuple[ArrayLike, ArrayLike]]
 
 _SAMPLES_IN_A_JOB = 1 << 17
+# A shorter run is mostly Python, for which threads would only queue.
+_THREADED_WORK = 1 << 20
 # Theory needs the eigenvalues, which above this size would take longer than the runs.
 _MAX_PREDICTED_TAPS = 2048
 
@@ -100,6 +102,8 @@ def simulate(
     work = partial(_run_some, blank, signals, samples, lead, entropy)
     # The grouping fixes the order of the sums, so it must not depend on the workers.
     jobs = list(spans(0, runs, max(1, min(16, _SAMPLES_IN_A_JOB // samples))))
+    if threads is None and samples * (blank.taps + 200) < _THREADED_WORK:
+        threads = 1
     curve = weights = np.zeros(())
     with progress_bar(progress, len(jobs), "simulating") as advance:
         for squares, final in map_jobs(work, jobs, threads=threads, executor=executor):

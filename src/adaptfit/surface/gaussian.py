@@ -44,7 +44,8 @@ class IndependentRows:
 class DelayLine:
     """Stationary autoregressive input through an FIR system, with white noise on its output."""
 
-    past: IndependentRows
+    denominator: Array
+    state_root: Array  # turns white noise into a stationary state of the input's filter
     innovation: float
     response: Array
     noise: Array | float
@@ -53,18 +54,18 @@ class DelayLine:
     def of(cls, correlation: Array, response: Array, noise: Array | float) -> "DelayLine":
         """`correlation` is the first column of a Toeplitz R, with at least two entries."""
         past = ErrorSurface(linalg.toeplitz(correlation[:-1]), correlation[1:], correlation[0].real)
-        return cls(IndependentRows.of(past), past.minimum, response, noise)
+        predictor = np.trim_zeros(past.optimum * (np.abs(past.optimum) > 1e-12), "b")
+        state_root = IndependentRows.of(past).root[:, : len(predictor)] @ linalg.hankel(predictor)
+        return cls(np.r_[1, -predictor], state_root, past.minimum, response, noise)
 
     def __call__(self, rng: np.random.Generator, samples: int) -> tuple[Array, Array]:
-        from scipy.signal import lfilter, lfiltic
+        from scipy.signal import lfilter
 
-        circular, history = np.iscomplexobj(self.past.root), len(self.response) - 1
-        predictor = self.past.weights
-        denominator = np.r_[1, -np.trim_zeros(predictor * (np.abs(predictor) > 1e-12), "b")]
+        circular, history = np.iscomplexobj(self.state_root), len(self.response) - 1
         x = math.sqrt(self.innovation) * _normal(rng, (samples + history,), circular)
-        if len(denominator) > 1:
-            state = lfiltic([1], denominator, self.past(rng, 1)[0][0])
-            x = lfilter([1], denominator, x, zi=state)[0]
+        if len(self.denominator) > 1:
+            state = _normal(rng, (len(self.state_root),), circular) @ self.state_root
+            x = lfilter([1.0], self.denominator, x, zi=state)[0]
         clean = lags.convolve(x[:, None], self.response.reshape(history + 1, -1))
         return x[history:], _noisy(
             rng, clean.reshape(samples, *self.response.shape[1:]), self.noise

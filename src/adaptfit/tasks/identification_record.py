@@ -129,7 +129,7 @@ class Record:
 
 
 def _changes_once(x: Source) -> bool:
-    """Whether two samples hold a good part of all the change in each input that has any."""
+    """Whether one step, or the two edges of one pulse, are nearly all the change in each input."""
     total, largest = np.zeros(x.channels), np.zeros(x.channels)
     for start, stop in spans(1, x.samples):
         change = np.abs(np.diff(lags.in_double(x.read(start - 1, stop)), axis=0)) ** 2
@@ -138,4 +138,4 @@ def _changes_once(x: Source) -> bool:
         raise ValueError("x is constant, so it cannot show how the output responds to it")
     if not np.isfinite(total).all():
         raise ValueError("the squares of x overflow; scale it to below 1e150")
-    return x.samples > 50 and bool(np.all(largest >= 0.3 * total))
+    return x.samples > 50 and bool(np.all(largest >= 0.495 * total))

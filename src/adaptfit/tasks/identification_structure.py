@@ -135,8 +135,8 @@ def _grown(record: Record, first: int, last: int, earliest: int, widest: int | N
     """Widen a window around these lags until the response ends well inside it."""
     margin = max(2, 16 // record.inputs)
     first, last = max(earliest, first - margin), last + max(2 * margin, (last - first) // 2)
-    if record.single_event:
-        last = first + _room(record, first, widest)
+    if record.single_event:  # no echo has located the response
+        last = first + 512
     while True:
         room = _room(record, first, widest)
         window = Window(first, min(last - first, room))
@@ -144,6 +144,7 @@ def _grown(record: Record, first: int, last: int, earliest: int, widest: int | N
         lead_in, end = choice.window.delay - first, choice.window.delay + choice.window.taps
         open_before = choice.useful and first > earliest and lead_in < min(8, window.taps / 8)
         open_after = choice.useful and end - first > 0.75 * window.taps
+        open_after |= record.single_event and not choice.useful
         if window.taps == room or not (open_before or open_after):
             return replace(choice, truncated=open_after and end - first > 0.95 * room > 4)
         if open_before:
