@@ -117,7 +117,7 @@ def test_either_of_two_equal_peaks_is_reported():
 
 def test_a_narrow_peak_in_many_rows():
     x = np.linspace(0, 1000, 300_000)
-    result = af.fit(PEAK + " + c", x, noisy(3 + bump(613.2, 0.05, x), 0.05))
+    result = af.fit(PEAK + " + c", x, noisy(3 + bump(613.2, 0.02, x), 0.05))
     assert result.params["m"] == pytest.approx(613.2, abs=0.005)
 
 

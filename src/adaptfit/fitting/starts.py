@@ -3,6 +3,7 @@
 The search draws from a generator with a fixed seed, so the same input gives the same answer.
 """
 
+import itertools
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from adaptfit.fitting.starts_search import Search, rank_by_cost
 from adaptfit.fitting.starts_structure import WAVES
 from adaptfit.fitting.starts_symmetry import Symmetries
 from adaptfit.fitting.workspace import DISPERSION, Status
+from adaptfit.models.calculus import is_linear
 from adaptfit.models.graph import walk
 
 _ROWS, _ROWS_PER_PARAMETER, _MOST_ROWS = 320, 24, 50_000
@@ -38,6 +40,9 @@ class Starts(NamedTuple):
 def find_starts(problem: Problem, start: Array) -> Starts:
     """Search for the parameters that are NaN in `start`."""
     given = np.where(problem.low < problem.high, start, np.nan)
+    free = list(itertools.compress(problem.names, problem.low < problem.high))
+    if problem.loss == "squares" and problem.expression and is_linear(problem.expression, free):
+        return _anywhere(problem, given, 0)  # there is only one basin
     problem = forgiving(problem)
     with np.errstate(all="ignore"):
         search = _prepare(problem)
@@ -50,6 +55,10 @@ def find_starts(problem: Problem, start: Array) -> Starts:
         except KeyboardInterrupt:
             reached = solve(problem, search.basins[0].point, 0) if search.basins else None
             raise Interrupted(reached and reached._replace(status=Status.STOPPED)) from None
+
+
+def _anywhere(problem: Problem, given: Array, otherwise: float) -> Starts:
+    return Starts(np.nan_to_num(given, nan=otherwise).clip(problem.low, problem.high), [], [])
 
 
 def _prepare(problem: Problem) -> Search:
@@ -115,7 +124,7 @@ def _follow_starts(search: Search, given: Array) -> Array | None:
 
 def _choose(problem: Problem, search: Search, given: Array, guided: Array | None) -> Starts:
     if not search.basins:
-        return Starts(np.nan_to_num(given, nan=1).clip(problem.low, problem.high), [], [])
+        return _anywhere(problem, given, 1)
     if (bare := _without_terms(search)) is not None:
         return Starts(bare, [], [])
     symmetries = Symmetries(search, given)

@@ -35,6 +35,7 @@ class Projection:
         will move afterwards make the costs those that a step would reach.
         """
         problem, weights = self.problem, self.problem.weights
+        assert weights is not None
         offset, columns = self.columns(points)
         target = np.atleast_2d((problem.y - offset) * weights)
         target = np.broadcast_to(target, (len(target), len(weights)))

@@ -94,6 +94,9 @@ def _bins(y: Array, masses: Array, count: int) -> Array:
         starts, sizes = edges[:-1], np.diff(edges)
         means = np.add.reduceat(y, starts) / sizes
         misfit = np.add.reduceat(masses * (y - means.repeat(sizes)) ** 2, starts)
-        worst = np.argsort(np.where(sizes > 1, -misfit, 1), kind="stable")[: count // 10]
-        edges = np.union1d(edges, starts[worst] + sizes[worst] // 2)
+        # A narrow feature soon has less misfit than a wide bin of noise, but more than its share.
+        excess = (misfit / sizes - np.median(misfit / sizes)) * np.sqrt(sizes)
+        for score in (misfit, excess):
+            worst = np.argsort(np.where(sizes > 1, -score, np.inf), kind="stable")[: count // 40]
+            edges = np.union1d(edges, starts[worst] + sizes[worst] // 2)
     return edges

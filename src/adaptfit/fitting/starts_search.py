@@ -27,6 +27,8 @@ _HEATS = 12, 40, 400
 _SHORT_HEATS = 6, 15, 50
 _TOLERANCE = 1e-3
 _KEPT = 24
+# Candidates times rows in one array.
+_MAX_VALUES = 2**21
 # Rows times parameters times rounds: a few seconds.
 _MAX_WORK = 5e6
 
@@ -46,7 +48,8 @@ class Search:
         self.basins: list[Basin] = []
         free = list(itertools.compress(problem.names, problem.low < problem.high))
         structures = structures_of(problem.expression, free, list(problem.columns))
-        self._samplers = [Sampler(problem, whole, each, rng) for each in structures or [None]]
+        self._samplers = [Sampler(problem, whole, each, rng) for each in structures]
+        self._samplers = self._samplers or [Sampler(problem, whole, None, rng)]
         self.sampler = self._samplers[0]
         self.structure, self.nonlinear = self.sampler.structure, self.sampler.nonlinear
         self._neighbours = whole.subset(slice(200))
@@ -84,7 +87,8 @@ class Search:
             sampler = max(self._samplers, key=lambda each: len(set(names) & set(each.linear)))
             parent = self._parent()
         descents = _DESCENTS if self.problem.expression else _DESCENTS // 2
-        self.descend(sampler.candidates(names, parent, _DRAWS, descents))
+        draws = min(_DRAWS, max(16, _MAX_VALUES // len(self.problem.y)))
+        self.descend(sampler.candidates(names, parent, draws, descents))
 
     def descend(self, starts: Iterable[Array]) -> None:
         heats = _HEATS if self.problem.expression else _SHORT_HEATS

@@ -90,7 +90,11 @@ def evolve(
     """
     names = given_names(bounds)
     box = None if bounds is None else require_finite_box(read_bounds(bounds, names), names)
-    code = None if box is None else Coding(*box, PARAMETER_BITS if bits is None else bits, coding)
+    code = (
+        None
+        if box is None
+        else Coding(box[0], box[1], PARAMETER_BITS if bits is None else bits, coding)
+    )
     length = code.length if code else check_count("bits", bits)
     size = check_count("population", population, 2, max(2, MAX_POPULATION_BITS // length))
     generations = check_count("generations", generations, 0)

@@ -89,7 +89,11 @@ def search(
         from adaptfit.stochastic.constrained_search import search_constrained
 
         def explore(penalised: Any, budget: int, start: Array) -> Solution:
-            shared = {"method": method, "seed": rng, "executor": executor} | settings
+            shared: dict[str, Any] = {
+                "method": method,
+                "seed": rng,
+                "executor": executor,
+            } | settings
             return search(penalised, box.T, budget=budget, start=start, **shared)
 
         objective.budget = budget
@@ -116,7 +120,10 @@ def _genetic(trials: Trials, rng: np.random.Generator, **settings: Any) -> NoRet
 
     if settings.get("mean_target") is not None:
         settings["mean_target"] *= -trials.monitor.sign
-    defaults = {"population": min(200, max(20, trials.budget // 50)), "generations": trials.budget}
+    defaults: dict[str, Any] = {
+        "population": min(200, max(20, trials.budget // 50)),
+        "generations": trials.budget,
+    }
     result = evolve(
         lambda points: -trials.costs(points),
         bounds=[(0, 1)] * trials.size,

@@ -49,7 +49,7 @@ class Schema:
             bits = np.ascontiguousarray(bits[..., None]).view("U1")
             valid, bits = np.isin(bits, ("0", "1")).all(), bits == "1"
         else:
-            valid = bits.dtype == bool or np.isin(bits, (0, 1)).all()
+            valid = np.isin(bits, (0, 1)).all()
         if not valid or bits.shape[-1:] != (len(self.pattern),):
             raise ValueError(
                 f"strings must hold {len(self.pattern)} bits each, all 0 or 1, to match the schema"

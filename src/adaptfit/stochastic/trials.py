@@ -80,7 +80,7 @@ def generator(seed: Seed) -> np.random.Generator:
 def require_finite_box(box: Array, names: Sequence[str]) -> Array:
     with np.errstate(over="ignore"):
         endless = np.flatnonzero(~np.isfinite(box[1] - box[0]))
-    for index in endless:
+    for index in endless.tolist():
         name = names[index] if names else f"x[{index}]"
         raise ValueError(f"a search needs finite bounds; give {name} a low and a high limit")
     return box
