@@ -150,3 +150,23 @@ def test_a_solution_survives_saving_and_pickling(tmp_path):
 def test_bad_input(f, start, settings, message):
     with pytest.raises(ValueError, match=message):
         af.minimize(f, start, **settings)
+
+
+def test_a_function_of_several_arguments_names_the_variables():
+    result = af.minimize(lambda b, a: (a - 1) ** 2 + (b - 2) ** 2, [0, 0], ineq="b <= 1.5")
+    assert result.params == pytest.approx({"b": 1.5, "a": 1})
+
+
+@pytest.mark.parametrize(
+    ("cost", "bounds", "best"),
+    [(lambda x: 1 / x + 100 * x, (0, 9), 0.1), (lambda x: x**1.5 - 0.1 * x, None, 1 / 225)],
+)
+def test_python_floats_outside_their_domain_are_failed_trials(cost, bounds, best):
+    assert af.minimize(lambda x: cost(float(x[0])), [3], bounds=bounds).x == pytest.approx(best)
+
+
+def test_habits_from_scipy_get_a_remedy():
+    with pytest.raises(ValueError, match="gradient="):
+        af.minimize(lambda x: (x @ x, 2 * x), [1, 1])
+    with pytest.raises(ValueError, match='give its "fun"'):
+        af.minimize(lambda x: x @ x, [1, 1], eq={"type": "eq", "fun": sum})

@@ -149,3 +149,45 @@ def test_many_variables_leave_a_saddle():
         lambda x: np.sum((x**2 - 1) ** 2), start, gradient=lambda x: 4 * x * (x**2 - 1)
     )
     assert_allclose(np.abs(result.x), 1)
+
+
+@pytest.mark.parametrize("constrained", [False, True])
+@pytest.mark.parametrize("start", [1e8, 1e25, 1e60])
+@pytest.mark.parametrize(
+    ("formula", "best"),
+    [
+        ("(x1-1)^2+(x2-2)^2", [1, 2]),
+        ("(x1-1)^2+10*x2^2+(x1-1)*x2+5", [1, 0]),
+        ("(x1-3)^4+(x2-1)^4", [3, 1]),
+        ("x1^4+x2^4", [0, 0]),
+        ("abs(x1-1)+abs(x2-2)", [1, 2]),
+    ],
+)
+def test_a_distant_start_does_not_coarsen_the_answer(kind, formula, best, start, constrained):
+    ineq = kind("x1+1000") if constrained else ()
+    assert_allclose(af.minimize(kind(formula), [start, start / 3], ineq=ineq).x, best, atol=1e-4)
+
+
+def test_a_distant_start_does_not_loosen_a_constraint():
+    result = af.minimize("(z-1)^2 + 5", {"x": 1e20, "z": 3}, eq="x^2 = 4")
+    assert_allclose(np.abs(result.x), [2, 1])
+
+
+@pytest.mark.parametrize("start", [100, 200])
+def test_one_huge_term_at_the_start_does_not_hide_the_others(kind, start):
+    result = af.minimize(kind("exp(x1)-x1+(x2-1)^4+(x3-2)^2"), [start, 5, 5])
+    assert result.value == pytest.approx(1, abs=1e-12)
+
+
+@pytest.mark.parametrize("formula", ["100*(x2-x1^2)^2-x1", "10*(x2-sin(x1))^2-x1"])
+def test_an_endless_curved_valley_is_unbounded(formula):
+    assert af.minimize(formula, [0, 0], strict=False).status == "unbounded"
+
+
+def test_a_long_valley_that_leads_home_is_not_unbounded():
+    assert af.minimize(ROSENBROCK, [-1.2e6, 1e6], strict=False).status != "unbounded"
+
+
+def test_constraints_that_all_but_agree_are_infeasible():
+    result = af.minimize("x + y", eq=["x + y = 1", "x + y = 1.000001"], strict=False)
+    assert result.status == "infeasible"

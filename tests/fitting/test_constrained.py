@@ -96,3 +96,11 @@ def test_failures_are_named():
         af.fit("a*x + b", X, X, eq="z = 1")
     with pytest.raises(ValueError, match="profile"):
         af.fit("a*x + b", X, X + NOISE, eq="a = b").confidence_intervals(profile=True)
+
+
+def test_the_summary_repeats_neither_an_equality_nor_a_fixed_value():
+    x = np.linspace(0, 5, 40)
+    y = 0.3 * np.sin(x) + 0.7 * x + 2 + np.random.default_rng(0).normal(0, 0.01, 40)
+    result = af.fit("a*sin(x) + b*x + c", x, y, eq="a + b = 1", fixed={"c": 2})
+    assert result.active == ["a + b = 1"]
+    assert "correlated" not in str(result)

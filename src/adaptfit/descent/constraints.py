@@ -135,7 +135,9 @@ def _parts(kind: str, items: list[Any], names: Sequence[str], x: Array, trace: b
 
 def _function_part(label: str, given: Any, names: Sequence[str], x: Array, trace: bool) -> _Part:
     if not callable(given):
-        raise ValueError(f"{label} must be a function or a formula, not {given!r:.60}")
+        hint = '; of a SciPy constraint, give its "fun"' if isinstance(given, dict) else ""
+        kind = type(given).__name__
+        raise ValueError(f"{label} must be a function or a formula, not a {kind}{hint}")
     function = as_vector_function(given, names)
     answer = np.asarray(call_defined(function, x))
     if answer.dtype.kind not in "iuf":

@@ -5,6 +5,7 @@ import numpy as np
 from adaptfit.descent.landscape import Landscape, Point
 from adaptfit.descent.monitor import Stop
 from adaptfit.descent.probes import Probe, probe
+from adaptfit.descent.scales import irregular
 from adaptfit.descent.subproblem import solve_quadratic
 
 
@@ -19,7 +20,10 @@ def way_down_from_kink(land: Landscape, point: Point) -> Probe | None:
     radii = np.minimum(span * widths, np.maximum(widths, 1e-6 * (np.abs(x) + land.lengths)))
     cone = np.where(np.abs(land.box - x) <= radii, 0.0, [[-np.inf], [np.inf]])
     random = np.random.default_rng(0)
-    level = max(abs(point.value), land.top - point.value) or np.inf
+    # The lower of two sides, since the other may lie beyond a jump.
+    away = 0.01 * (np.abs(x) + land.lengths) * irregular(size)
+    beside = min(land.objective.value(land.clip(x + sign * away)) for sign in (1, -1))
+    level = max(abs(point.value), max(land.top, beside) - point.value) or np.inf
     gradients, direction = [], np.zeros(size)
     for _ in range(50 + 20 * size):
         # The jitter keeps the sample, and its differences, off the kink itself.

@@ -109,6 +109,11 @@ class ConstrainedDescent:
             if self.problem.infeasibility(state) > 1e-4 and turn < _ROUNDS // 4:
                 state = self._steps(self._record(self._restore(state)))
                 continue
+            if (
+                np.abs(state.multipliers) * self.problem.spans(state)
+                > 1e30 * self.problem.height(state)
+            ).any():
+                break  # the multipliers run away where constraints all but agree
             self.land.top = max(self.land.top, state.value)
             outcome = self._minimise_lagrangian(state, stiffness)
             if isinstance(outcome, Minimum):

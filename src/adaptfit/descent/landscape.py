@@ -90,11 +90,14 @@ class Landscape:
     def require_finite_course(self, x: Array, limit: float = _RUNAWAY) -> None:
         growth = np.abs(x) / self.lengths
         if growth[axis := growth.argmax()] > limit:
-            raise Stop(
-                "unbounded",
-                "the problem is apparently unbounded, or its best value lies at infinity: it keeps "
-                f"improving as {self.name(axis)} passes {x[axis]:.2g}; add bounds or constraints",
-            )
+            raise self.runaway(x, axis)
+
+    def runaway(self, x: Array, axis: int | np.integer) -> Stop:
+        return Stop(
+            "unbounded",
+            "the problem is apparently unbounded, or its best value lies far out: it keeps "
+            f"improving as {self.name(axis)} passes {x[axis]:.2g}; add bounds or constraints",
+        )
 
     def name(self, axis: int | np.integer) -> str:
         return self.objective.names[axis] if self.objective.names else f"x[{axis}]"

@@ -48,7 +48,7 @@ def descend(
             land.require_finite_course(point.x)
             if plain := plain_minimum(land, point):
                 monitor.amend(*plain)
-                return Minimum(*plain, SMOOTH_MINIMUM, [])
+                return Minimum(*plain, SMOOTH_MINIMUM, [], bowl=True)
             survey = take_survey(land, point)
             verdict = verify(land, survey)
             if isinstance(verdict, Minimum):

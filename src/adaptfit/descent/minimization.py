@@ -13,7 +13,7 @@ from adaptfit.descent.constraints import Constraints, as_list, constraint_names
 from adaptfit.descent.landscape import TOLERANCE
 from adaptfit.descent.methods import configured, method_name
 from adaptfit.descent.monitor import Callback, Monitor
-from adaptfit.descent.objective import Objective, VectorFunction, as_objective
+from adaptfit.descent.objective import Objective, VectorFunction, argument_names, as_objective
 from adaptfit.descent.run import Run
 from adaptfit.descent.solution import Solution
 from adaptfit.models.formula import parse
@@ -98,7 +98,7 @@ def variable_names(f: Any, start: Any, bounds: Any, eq: Any, ineq: Any) -> list[
     used = constraint_names(eq, ineq) + list(parse(f).names if isinstance(f, str) else ())
     given = given_names(start, bounds)
     if not isinstance(f, str) or given_names(start):
-        return given
+        return given or argument_names(f)
     return given if set(given) == set(used) else natural_order(set(used))
 
 

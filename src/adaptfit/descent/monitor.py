@@ -48,6 +48,7 @@ class Monitor:
         self.iterations = 0
         self.x: Array = np.empty(0)
         self.value = math.nan
+        self.milestones: list[Array] = []  # the points after 1, 2, 4, … iterations
         self._best = self.x, math.inf
         self._path: list[tuple[Array, float]] | None = [] if history else None
 
@@ -76,6 +77,8 @@ class Monitor:
             raise Stop("limit", f"reached max_iterations = {self.iterations:,}")
         self.iterations += 1
         self.begin(x, value)
+        if self.iterations.bit_count() == 1:
+            self.milestones.append(x)
         if self.callback is not None:
             answer = self.callback(x.copy(), self.sign * value)
             if isinstance(answer, bool | np.bool_) and answer:

@@ -169,6 +169,18 @@ def as_vector_function(function: VectorFunction, names: Sequence[str]) -> Vector
     return function
 
 
+def argument_names(function: Any) -> list[str]:
+    """The variables of a function that takes them one by one, as `lambda a, b: …` does."""
+    code = getattr(function, "__code__", None)
+    if code is None or code.co_argcount < 2:  # quick first
+        return []
+    arguments = inspect.signature(function).parameters.values()
+    names = [
+        a.name for a in arguments if a.default is a.empty and a.kind == a.POSITIONAL_OR_KEYWORD
+    ]
+    return names if len(names) > 1 else []
+
+
 def _call_by_name(function: Any, places: dict[str, int], x: Array) -> Any:
     return function(**{name: x[place] for name, place in places.items()})
 
@@ -179,10 +191,11 @@ def is_traceable(function: Any) -> bool:
 
 
 def call_defined(function: VectorFunction, x: Array) -> Any:
-    """Call on a copy of `x`. Where `math` raises, give NaN as NumPy would."""
+    """Call on a copy of `x`. Where Python raises or turns complex, give NaN as NumPy would."""
     try:
-        return function(x.copy())
-    except OverflowError:
+        answer = function(x.copy())
+        return math.nan if type(answer) is complex else answer
+    except (OverflowError, ZeroDivisionError):
         return math.nan
     except ValueError as error:
         if str(error).startswith(("math domain", "expected a positive", "expected a nonneg")):
@@ -193,6 +206,8 @@ def call_defined(function: VectorFunction, x: Array) -> Any:
 def one_number(answer: Any) -> float:
     if isinstance(answer, float):
         return float(answer)
+    if isinstance(answer, tuple) and len(answer) > 1:
+        raise ValueError("the function must return its value alone; give a gradient as gradient=")
     value = np.asarray(answer)
     if value.size != 1 or value.dtype.kind not in "biuf":
         raise ValueError(f"the function must return one real number, not {answer!r:.60}")

@@ -55,15 +55,15 @@ class _LimitedInverse:
             pairs = [(s, y, bend) for s, y in masked if (bend := float(s @ y)) > 0]
         direction, weights = -gradient, []
         for step, change, bend in reversed(pairs):
-            weights.append(step @ direction / bend)
+            weights.append(step.dot(direction) / bend)
             direction -= weights[-1] * change
         direction *= self.diagonal
         for step, change, bend in pairs:
-            direction += (weights.pop() - change @ direction / bend) * step
+            direction += (weights.pop() - change.dot(direction) / bend) * step
         return direction
 
     def update(self, step: Array, change: Array, bend: float, growth: float) -> None:
-        self.diagonal = self.diagonal * (bend / (change @ (self.diagonal * change)))
+        self.diagonal = self.diagonal * (bend / change.dot(self.diagonal * change))
         self.pairs.append((step, change, bend))
 
 

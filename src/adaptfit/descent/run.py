@@ -15,7 +15,10 @@ from adaptfit.descent.monitor import Monitor, Stop
 from adaptfit.descent.objective import Objective
 from adaptfit.descent.optimality import kkt_report
 from adaptfit.descent.quasi_newton import bfgs
+from adaptfit.descent.second_looks import doubt_failure, doubt_minimum, slow_runaway
 from adaptfit.descent.solution import Solution
+from adaptfit.descent.sqp import Problem
+from adaptfit.descent.verification import Minimum
 
 
 class Run:
@@ -48,11 +51,7 @@ class Run:
             if trace and objective.budget > 2:
                 objective.try_tracing(x, value)
             objective.central = monitor.method != "bfgs"
-            if self.constraints.labels:
-                found = self.solver.run(x, value)
-            else:
-                self.land = landscape_at(objective, x, value, self.box, self.tolerance)
-                found = descend(self.land, x, value, monitor, steps)
+            found = self._settle(x, value, steps)
         except Stop as stop:
             return self._solution(stop.status, stop.message, self._optimality())
         except KeyboardInterrupt:
@@ -61,6 +60,35 @@ class Run:
         if not found.smooth:
             fields["kkt_residual"] = None
         return self._solution("converged", found.message, fields)
+
+    def _settle(self, x: Array, value: float, steps: Method) -> Minimum:
+        """Descend, and start afresh for as long as the outcome may be due to stale scales."""
+        while True:
+            try:
+                found = self._descend(x, value, steps)
+            except Stop as stop:
+                if self._problem is None:
+                    raise
+                if not (again := doubt_failure(self._problem, stop, self.monitor, x)):
+                    late = stop.status == "limit" and slow_runaway(self._problem, self.monitor)
+                    raise late or stop from None
+            else:
+                if not (again := doubt_minimum(self._problem, found, x)):
+                    return found
+            x, value = again
+            self.monitor.amend(x, value)
+
+    def _descend(self, x: Array, value: float, steps: Method) -> Minimum:
+        if self.constraints.labels:
+            return self.solver.run(x, value)
+        self.land = landscape_at(self.objective, x, value, self.box, self.tolerance)
+        return descend(self.land, x, value, self.monitor, steps)
+
+    @property
+    def _problem(self) -> Any:
+        """None until the scales are known."""
+        land = self.land or self.solver.land
+        return land and Problem(land, self.constraints)
 
     def _optimality(self) -> dict[str, Any]:
         land = self.land or self.solver.land

@@ -103,7 +103,7 @@ def _telling_distance(
 ) -> float:
     """Bisect, on a scale of logarithms, for the move whose effect is between 0.2 and 1."""
     short, long, distance = 0.0, math.inf, least or 1.0
-    limit = min(box[1, axis] - box[0, axis], 1e30)
+    limit, previous = min(box[1, axis] - box[0, axis], 1e30), 0.0
     for attempt in range(30):
         distance = min(distance, limit)
         places = stencil(x[axis], distance, *box[:, axis])
@@ -117,7 +117,10 @@ def _telling_distance(
         if short >= limit or long < 1e-30:
             break
         leap = 10.0 ** min(attempt + 1, 6)
-        distance *= min(max(math.sqrt(0.5 / effect), 1 / leap), leap) if effect else leap
+        factor = math.sqrt(0.5 / effect) if effect else leap
+        if effect == previous:  # a pure power looks the same at every distance
+            factor = leap if factor > 1 else 0
+        distance, previous = distance * min(max(factor, 1 / leap), leap), effect
         if not short < distance < long or (attempt > 3 and 0 < short < long < math.inf):
             distance = math.sqrt(short * long)
     return 0.0

@@ -93,13 +93,13 @@ def sqp(problem: Problem, state: State, guess: Array | None = None) -> Iterator[
             state
         )
         weights = np.maximum(needed, (weights + needed) / 2)
-        if (np.abs(step.move) <= 1e-6 * land.tolerance * land.sizes(state.x)).all():
+        length = (np.abs(step.move) / land.sizes(state.x)).max() / land.tolerance
+        if length <= 1e-6:
             break
         if (found := _search(problem, state, step, weights)) is None:
             break
         new, fall = found
-        short = (np.abs(step.move) <= 0.1 * land.tolerance * land.sizes(state.x)).all()
-        idle += 2 if short else land.negligible(Point(*state[:3]), new.x - state.x, fall)
+        idle += 2 if length <= 0.1 else land.negligible(Point(*state[:3]), new.x - state.x, fall)
         change = new.gradient - state.gradient - step.multipliers @ (new.jacobian - state.jacobian)
         hessian = _updated(hessian, new.x - state.x, change, fresh)
         state, fresh = new, False
@@ -121,7 +121,7 @@ def quadratic_step(problem: Problem, state: State, hessian: Array) -> Step | Non
             slope = state.gradient + hessian @ step.move - step.multipliers @ state.jacobian
             if land.blocked(x, -slope)[pinned].all():
                 return step
-    return _solve_model(problem, state, hessian, np.zeros_like(pinned))
+    return _solve_model(problem, state, hessian, np.zeros(len(x), bool))
 
 
 def _meets_model(problem: Problem, state: State, step: Step) -> bool:
@@ -131,9 +131,9 @@ def _meets_model(problem: Problem, state: State, step: Step) -> bool:
 
 def _solve_model(problem: Problem, state: State, hessian: Array, pinned: Array) -> Step | None:
     equal, box, free = problem.constraints.equal, problem.land.box - state.x, ~pinned
-    hessian, gradient = hessian[np.ix_(free, free)], state.gradient[free]
+    hessian, gradient = hessian[free][:, free], state.gradient[free]
     # Units in which the Hessian's diagonal and the rows are 1, and the free step no longer than 1.
-    scales = 1 / np.sqrt(np.diag(hessian))
+    scales = hessian.diagonal() ** -0.5
     rows = state.jacobian[:, free] * scales
     norms = np.linalg.norm(rows, axis=1)
     norms[norms == 0] = 1
@@ -146,30 +146,39 @@ def _solve_model(problem: Problem, state: State, hessian: Array, pinned: Array) 
         return None
     unit = unit or 1.0
     # Equalities that repeat each other are replaced by an orthogonal set, met in least squares.
-    left, strengths, right = np.linalg.svd(rows[equal], full_matrices=False)
-    kept = strengths > (1e-11 if problem.constraints.exact else 1e-8)
-    mix = left[:, kept] / strengths[kept]
-    lower = np.concatenate([needs[equal] @ mix, needs[~equal]]) / unit
-    answer = solve_quadratic(
-        hessian * scales * scales[:, None] + 1e-12 * np.eye(len(scales)),
-        gradient * scales / unit,
-        np.vstack([right[kept], rows[~equal]]),
-        lower,
-        np.where(np.arange(len(lower)) < kept.sum(), lower, np.inf),
-        box[:, free] / (scales * unit),
-    )
+    count = np.count_nonzero(equal)
+    mix, independent = _orthogonal(rows[:count], 1e-11 if problem.constraints.exact else 1e-8)
+    size, rank = len(scales), len(independent)
+    lower = np.concatenate([needs[:count] @ mix, needs[count:]]) / unit
+    upper = np.concatenate([lower[:rank], np.full(len(lower) - rank, np.inf)])
+    hessian = hessian * scales * scales[:, None]
+    hessian.flat[:: size + 1] += 1e-12
+    rows, limits = np.concatenate([independent, rows[count:]]), box[:, free] / (scales * unit)
+    answer = solve_quadratic(hessian, gradient * scales / unit, rows, lower, upper, limits)
     if answer is None:
         return None
-    on_bounds, on_equal, on_others = np.split(answer[1], np.cumsum([len(scales), kept.sum()]))
-    multipliers = -np.concatenate([mix @ on_equal, on_others]) * unit / norms
-    move, held = np.zeros_like(state.x), pinned.copy()
+    on_bounds, on_rows = answer[1][:size], answer[1][size:]
+    multipliers = np.concatenate([mix @ on_rows[:rank], on_rows[rank:]]) * -unit / norms
+    move, held = np.zeros(len(free)), pinned.copy()
     move[free], held[free] = answer[0] * scales * unit, on_bounds != 0
-    held |= (move < box[0]) | (move > box[1])
-    move[held] = np.where(np.abs(move - box[0]) <= np.abs(move - box[1]), *box)[held]
+    if problem.land.bounded:
+        held |= (move < box[0]) | (move > box[1])
+        move[held] = np.where(np.abs(move - box[0]) <= np.abs(move - box[1]), *box)[held]
     step = Step(move, multipliers, equal | (multipliers != 0), held)
     # DAQP's error is relative to the free step, which may dwarf the constrained one.
-    move += correction(problem, state, step, state.levels + state.jacobian @ move)
+    left = state.levels + state.jacobian @ move
+    if (np.abs(left) > 4 * EPSILON * (np.abs(state.jacobian) @ np.abs(move)))[step.active].any():
+        move += correction(problem, state, step, left)
     return step
+
+
+def _orthogonal(rows: Array, least: float) -> tuple[Array, Array]:
+    """A matrix `mix`, and the orthonormal mixᵀ·rows, for rows of length 1 or 0."""
+    if len(rows) < 2 and rows.any(axis=1).all():
+        return np.ones((len(rows), len(rows))), rows
+    left, strengths, right = np.linalg.svd(rows, full_matrices=False)
+    kept = strengths > least
+    return left[:, kept] / strengths[kept], right[kept]
 
 
 def correction(problem: Problem, state: State, step: Step, levels: Array) -> Array:
@@ -201,7 +210,7 @@ def _search(
     share, bend = min(1.0, 3 / reach), None
     for _ in range(25):
         x = state.x + share * step.move + (0 if bend is None else share**2 * bend)
-        if share == 1:  # x + (bound − x) may miss the bound by a rounding
+        if share == 1 and land.bounded:  # x + (bound − x) may miss the bound by a rounding
             x = np.where(step.held, np.where(x - land.box[0] <= land.box[1] - x, *land.box), x)
         x = land.clip(x)
         value, levels = land.objective.value(x), constraints.values(x)
@@ -233,5 +242,5 @@ def _updated(hessian: Array, step: Array, change: Array, fresh: bool) -> Array:
     if bend < 0.2 * expected:
         share = 0.8 * expected / (expected - bend)
         change, bend = share * change + (1 - share) * image, 0.2 * expected
-    new = hessian + np.outer(change, change / bend) - np.outer(image, image / expected)
-    return new if (np.diag(new) > 0).all() and np.isfinite(new).all() else hessian
+    new = hessian + change[:, None] * (change / bend) - image[:, None] * (image / expected)
+    return new if (new.diagonal() > 0).all() and np.isfinite(new).all() else hessian

@@ -21,7 +21,7 @@ def solve_quadratic(
 
     low = np.maximum(np.concatenate([box[0], lower]), -_NO_LIMIT)
     high = np.minimum(np.concatenate([box[1], upper]), _NO_LIMIT)
-    if not all(np.isfinite(part).all() for part in (hessian, gradient, rows, low, high)):
+    if not np.isfinite(np.concatenate((hessian, gradient, rows, low, high), axis=None)).all():
         return None
     sense = np.where(low == high, _EQUALITY, 0).astype(np.int32)
     arrays = (np.array(part, float, order="C") for part in (hessian, gradient, rows))

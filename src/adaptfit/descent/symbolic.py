@@ -44,7 +44,7 @@ class Graph:
         return float(self.values(np.ascontiguousarray(x, float))[0])
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=256)
 def graph_of(roots: tuple[Node, ...], names: tuple[str, ...]) -> Graph:
     return Graph(roots, names)
 

@@ -25,9 +25,13 @@ def round_the_bend(land: Landscape, survey: Survey) -> Point | None:
         reach = (np.abs(direction) / (np.abs(point.x) + land.lengths)).max()
         for share in (0.01, -0.01) if reach else ():
             x = land.clip(point.x + share / reach * direction)
-            for _ in range(3):
-                x = survey.clear_step(land, x, land.objective.gradient(x))
-            if (value := land.objective.value(x)) < point.value - 1000 * land.noise:
+            rise, value = np.inf, land.objective.value(x)
+            # Back down the wall, for as long as that goes quickly.
+            while 0 < value - point.value < rise / 2:
+                rise = value - point.value
+                x = survey.clear_step(land, x, land.objective.gradient(x, value))
+                value = land.objective.value(x)
+            if value < point.value - 1000 * land.noise:
                 return land.point(x, value)
     return None
 

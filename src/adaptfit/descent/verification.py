@@ -22,11 +22,14 @@ SMOOTH_MINIMUM = "converged: the slope vanishes, and no direction leads to a bet
 
 
 class Minimum(NamedTuple):
+    """`bowl` says that the objective is smooth here, and clearly bends up in every direction."""
+
     x: Array
     value: float
     message: str
     notes: list[str]
     smooth: bool = True
+    bowl: bool = False
 
 
 def verify(land: Landscape, survey: Survey) -> Point | Minimum:
@@ -63,7 +66,7 @@ def verify(land: Landscape, survey: Survey) -> Point | Minimum:
     if not smooth:
         message = "converged at a kink: the slopes around this point leave no way to improve"
         return Minimum(point.x, point.value, message, notes, smooth)
-    return Minimum(*_finish(land, survey), SMOOTH_MINIMUM, notes)
+    return Minimum(*_finish(land, survey), SMOOTH_MINIMUM, notes, bowl=bool(survey.clear.all()))
 
 
 def _no_gain(land: Landscape, point: Point, step: Array, fall: float) -> bool:

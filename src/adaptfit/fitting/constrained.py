@@ -154,6 +154,10 @@ class ConstrainedFit:
             evaluations=found.evaluations,
         )
         fields = {name: getattr(found, name) for name in (*_REPORTED, "path", "history")}
+        # A fixed parameter is held by two bounds that the user never wrote.
+        fixed = np.tile(self.box[0] == self.box[1], 2)
+        unwritten = set(itertools.compress(found.constraint_names[-len(fixed) :], fixed))
+        fields["active"] = [name for name in found.active if name not in unwritten]
         result = self.describe(outcome, **fields)
         if found.converged:
             return result

@@ -214,6 +214,8 @@ class FitResult(Result):
     def _notes(self) -> list[str]:
         names, notes = list(self.params), []
         strength = np.triu(np.nan_to_num(np.abs(self.correlation)), 1)
+        if len(self.multipliers.get("eq", ())):
+            strength[strength > 1 - 1e-12] = 0  # an equality ties these by design
         i, j = np.unravel_index(strength.argmax(), strength.shape)
         if strength[i, j] > 0.99:
             notes.append(
