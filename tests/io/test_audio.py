@@ -72,6 +72,32 @@ def test_a_truncated_file_is_refused(tmp_path, suffix):
         read_all()
 
 
+@pytest.mark.parametrize("suffix", [".ogg", ".opus"])
+def test_an_ogg_cut_inside_its_last_page_is_refused(tmp_path, suffix):
+    path = tmp_path / f"in{suffix}"
+    soundfile.write(path, SOUND, 16_000, "OPUS" if suffix == ".opus" else None, format="OGG")
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(ValueError, match="truncated"):
+        open_recording(path)
+
+
+def test_samples_past_a_stale_header_are_not_dropped_but_a_tag_is(tmp_path):
+    path = recording(tmp_path / "in.wav").path
+    whole = path.read_bytes()
+    path.write_bytes(whole + b"ID3\3" + b"\1" * 9000)
+    assert open_recording(path).samples == len(SOUND)
+    riff, data = ((4000 + n).to_bytes(4, "little") for n in (36, 0))
+    path.write_bytes(whole[:4] + riff + whole[8:40] + data + whole[44:])
+    with pytest.raises(ValueError, match="more samples than its header"):
+        open_recording(path)
+
+
+def test_a_complex_result_is_refused(tmp_path):
+    writing = recording(tmp_path / "in.wav").write_like(tmp_path / "out.wav", ["predicted"])
+    with pytest.raises(ValueError, match="complex"), writing as sink:
+        sink.write(SOUND[:, :1] * 1j)
+
+
 def test_truncation_shows_behind_long_metadata(tmp_path):
     path = recording(tmp_path / "in.wav").path
     whole = path.read_bytes()

@@ -73,6 +73,28 @@ def test_a_workbook_keeps_its_other_sheets(tmp_path):
     assert list(book["Data"].values) == [("Title", None), ("t", "y"), *zip(T, NEW, strict=True)]
 
 
+def test_a_workbook_that_loses_formulas_says_so(tmp_path):
+    for formula, notes in ((2, 0), ("=1+1", 1)):
+        table = read_table(
+            workbook(tmp_path / "in.xlsx", A=[["y"], *zip(T)], B=[[formula]]), sheet=1
+        )
+        with table.rewrite(tmp_path / "out.xlsx", [0]) as sink:
+            sink.write(NEW[:, None])
+        assert len(table.notes) == notes
+
+
+def test_an_added_column_moves_remarks_aside(tmp_path):
+    rows = [["t", "y"], *([t, 1] for t in T * 200)]
+    rows[2].append("door opened")
+    (tmp_path / "in.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    for source in (tmp_path / "in.csv", workbook(tmp_path / "in.xlsx", Data=rows)):
+        with read_table(source).write_like(source.with_stem("out"), ["new"]) as sink:
+            sink.write(np.full((800, 1), 7.5))
+    assert (tmp_path / "out.csv").read_text().splitlines()[2] == "0.5,1,7.5,door opened"
+    third = list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.values)[2]
+    assert third == (0.5, 1, 7.5, "door opened")
+
+
 @pytest.mark.parametrize(("before", "after"), [("f4", "f4"), ("i2", "f8")])
 def test_npy_keeps_its_type_unless_that_would_round(tmp_path, before, after):
     np.save(tmp_path / "in.npy", np.ones((4, 2), before))

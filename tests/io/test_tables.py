@@ -39,12 +39,13 @@ SAME_TABLE = {
     "units row in brackets": "t,y\n[ticks],[furlongs]\n" + ROWS,
     "units row in a comment": "t,y\n# s,mV\n" + ROWS,
     "units row of dashes": "t,y\n-,-\n" + ROWS,
+    "settings after the units": "t,y,Start,Increment\ns,Volt,0,5e-1\n" + ROWS,
     "group row": "Clock,Probe\nt,y\n" + ROWS,
     "titles": "Run 7, by night\nGain,5\nDate:,2024-01-05\n\nt,y\n" + ROWS,
     "long preamble": "".join(f"Setting {n},{n}\n" for n in range(20)) + "t,y\n" + ROWS,
     "comments": "# made 2024\nt,y\n# starts\n" + ROWS.replace("1,13", "#0.7,5\n\n,\n1,13"),
     "commented header": "# by savetxt\n# t y\n" + ALIGNED,
-    "footer": "t,y\n" + ROWS + "Total,1309.875\n\nEnd of data\n\x1a",
+    "footer": "t,y\n" + ROWS + "\nEnd of data\n\x1a",
     "semicolons and commas": "t;y\n" + GERMAN,
     "sep line": "sep=;\nt;y\n" + GERMAN,
     "thousands points": "t;y\n" + GERMAN.replace("1310", "1.310"),
@@ -128,6 +129,36 @@ def test_values(read, text, columns):
     np.testing.assert_array_equal(list(read(text).values()), columns)
 
 
+def labelled(labels, separator=","):
+    rows = (f"{label}{separator}{n}{separator}0.5\n" for n, label in enumerate(labels.split("|")))
+    return separator.join("gxy") + "\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    "labels", ["min|min|max|max", "a|b|STD|STD", "mean|sd|mean|sd", "A:|B:|C:|D:"]
+)
+def test_labels_that_name_groups_are_data(read, labels):
+    assert read(labelled(labels))["x"].tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("labels", ["Ann|Bob|Eve|Max", "min|low|high|max", "a|b|c|Median"])
+def test_a_last_row_that_may_be_a_statistic_is_asked_about(read, labels):
+    with pytest.raises(ValueError, match=r"line 5: .* --last 5 if it is data, or --last 4"):
+        read(labelled(labels))
+    assert [read(labelled(labels), last=last).samples for last in (4, 5)] == [3, 4]
+
+
+@pytest.mark.parametrize("text", [labelled("a|b|c|Mean|SD|Max"), "x,y\n0,5\n1,5\n2,5\nTotal,15\n"])
+def test_totals_are_left_out_and_said_to_be(read, text):
+    with pytest.warns(UserWarning, match="from line 5 on are left out"):
+        assert read(text)["x"].tolist() == [0, 1, 2]
+
+
+def test_a_last_label_with_a_space_does_not_lose_its_row(read):
+    with pytest.raises(ValueError, match="line 5"):
+        read(labelled("a|b|c|run d", " "))["x"]
+
+
 def test_settings_to_the_left_of_the_data(read):
     table = read("Record Length,2500,,-1,0.2,\nSource,CH1,,0,0.3,\n" + ",,,1,0.4,\n" * 3)
     assert table["col5"].tolist() == [0.2, 0.3, 0.4, 0.4, 0.4]
@@ -146,6 +177,10 @@ def test_a_late_fraction_or_separator_is_not_missed(read):
         ("0,oops\n" + ROWS, "line 1: .* --header 1 .* --header 0", {"header": 0}, [0, *T]),
         ("Gain,5\n" + ROWS, "line 1: .*--skip 1", {"skip": 1}, T),
         ("0.1x,2y\n" + ROWS, "line 1: .*--header 1", {"header": 1}, T),
+        ("ERR,ERR\n" + ROWS, "line 1: .*--skip 1", {"skip": 1}, T),
+        ("1.000-2.000\n" + ALIGNED, "line 1: .*--skip 1", {"skip": 1}, T),
+        (",400,410,420\n7,5,3,4\n8,1,1,2\n", "line 1: .*--header 1", {"header": 1}, [7, 8]),
+        ("t,y\n" + ROWS + "t,y\n7,1\n", "line 6: .*--last 5", {"last": 5}, T),
         ("4\n" + ALIGNED, "line 1: .*--skip 1", {"skip": 1}, T),
         ("0,1,2\n.5,.6,.7\n.8,.9,.1\n", "line 1: .*--header 1", {"header": 1}, [0.5, 0.8]),
         ("9,9\nt,y\n" + ROWS, "line 2: .*--header 2", {"header": 2}, T),

@@ -93,6 +93,7 @@ _LAYOUT: dict[str, dict[str, Any]] = {
     "sheet": {"metavar": "NAME", "help": "Table: the sheet's name or number."},
     "header": {"type": int, "metavar": "LINE", "help": "Table: the line of names; 0 for none."},
     "skip": {"type": int, "metavar": "LINES", "help": "Table: ignore this many lines at the top."},
+    "last": {"type": int, "metavar": "LINE", "help": "Table: the last line of data."},
     "names": {"metavar": "A,B,...", "help": "Table: give the columns these names."},
     "separator": {"metavar": "CHAR", "help": "Table: what parts the cells; also tab or space."},
     "decimal": {"metavar": "CHAR", "help": "Table: the decimal mark, a point or a comma."},

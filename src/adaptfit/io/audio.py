@@ -18,7 +18,8 @@ from adaptfit.io.channels import Recording
 
 _FORMATS = {
     **{f".{name.lower()}": name for name in ("WAV", "FLAC", "OGG", "MP3", "AIFF", "AU", "CAF")},
-    **{".w64": "W64", ".rf64": "RF64", ".aif": "AIFF", ".oga": "OGG", ".opus": "OGG"},
+    **{".w64": "W64", ".rf64": "RF64", ".oga": "OGG", ".opus": "OGG"},
+    **{".aif": "AIFF", ".aifc": "AIFF", ".bwf": "WAV", ".wave": "WAV"},
 }
 AUDIO_SUFFIXES = frozenset(_FORMATS)
 _BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
@@ -39,7 +40,12 @@ class AudioFile(Recording):
     def __init__(self, path: FilePath) -> None:
         import soundfile
 
-        Path(path).open("rb").close()  # libsndfile would say only "System error"
+        with open(path, "rb") as file:  # of a missing file, libsndfile says only "System error"
+            if _is_unfinished(file):
+                raise ValueError(
+                    f"{path} holds more samples than its header says, so its recording was cut off;"
+                    " repair it, as with sox --ignore-length"
+                )
         with _explained(path):
             self._file = soundfile.SoundFile(path)
         self._lock = threading.Lock()
@@ -174,7 +180,15 @@ def _is_truncated(log: str) -> bool:
         unknown = any(int(promised) in span for span in _UNKNOWN_LENGTHS)
         if int(held) < int(promised) - slack and not unknown:
             return True
-    return "Last page lacks an end-of-stream bit" in log
+    return "Last page lacks an end-of-stream bit" in log or "Junk after the last page" in log
+
+
+def _is_unfinished(file: IO[bytes]) -> bool:
+    """Whether samples go on past a WAV's stated end, as when its recorder lost power."""
+    head = file.read(8)
+    file.seek(8 + int.from_bytes(head[4:], "little"))
+    beyond = file.read(1 << 16).rstrip(b"\0") if head[:4] == b"RIFF" else b""
+    return len(beyond) > 4096 and not re.match(rb"\0?[A-Za-z]\w\w", beyond)  # or else it is a tag
 
 
 class _Channels:
@@ -196,6 +210,8 @@ class _Spool:
         self.peak = 0.0
 
     def write(self, block: Array) -> None:
+        if np.iscomplexobj(block):
+            raise ValueError("the result is complex, and audio cannot hold it; use a table or .npy")
         require_finite("the result", block, "audio cannot hold it", offset=self._written)
         self.peak = max(self.peak, float(np.abs(block).max(initial=0)))
         self._file.write(np.ascontiguousarray(block, self._dtype).data)

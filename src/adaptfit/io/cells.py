@@ -74,6 +74,7 @@ def _tidy(cell: str) -> str:
     if not cell.isascii() and not re.search(r"\d[⁰¹²³⁴-⁹⁻¼½¾]", cell):
         cell = re.sub("(?<=[a-z])[²³]", lambda power: "^" + power[0], cell)
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
+        cell = cell.replace("∞", "inf")
     if cell.endswith("-"):
         return "-" + cell[:-1]
     if cell[:1] == "(" and cell[-1] == ")" and cell[-2] not in "ij":

@@ -20,6 +20,8 @@ _UNIT = re.compile(rf"[(\[].*[)\]]|-|(?:1/)?(?:(?:{_BASE_UNIT})(?:\^?-?[1-3²³]
 # Names that show "time,1,2" or "wavelength,400,410" to be a header, not a spoilt row of data.
 _AXIS = re.compile(r"t|x|(?:time|date|wave|freq|index|sample|channel|depth|angle|x-)\w*", re.I)
 _NUMBERLIKE = re.compile(r"[-+~<>≈]? ?\.?\d|(?:NaN|nan|N/A|n/a|#[A-Z/0]+[!?]?)$")
+# Fixed-width numbers that touch, or that overflowed their field.
+_RUN_TOGETHER = re.compile(r"-?\d*\.\d+(?:[eEdD][-+]\d+)?[-*][-+.*\deEdD]+")
 
 
 @dataclass(frozen=True)
@@ -136,9 +138,10 @@ class _Reader:
             i for i in range(start - 1, self.first - 1, -1) if not is_blank(self.lines.texts[i])
         ]
         rows = [index for index in nearby if not is_comment(self.lines.texts[index])]
+        span = max(self.shape.value_columns) + 1  # oscilloscopes put settings after the units
         for indices in (rows[:2], nearby[:2]):
             nearest, upper, *_ = [*map(self.names, indices), None, None]
-            if nearest and upper and self._are_names(upper) and _are_units(nearest, upper):
+            if nearest and upper and self._are_names(upper) and _are_units(nearest[:span], upper):
                 return Head(start, _with_units(upper, nearest), indices[1])
             if nearest and self._are_names(nearest):
                 if indices[0] in rows:
@@ -169,8 +172,10 @@ class _Reader:
             raise self.lines.error(
                 index, "has neither names nor numbers; give --header with the line of names"
             )
-        if all(map(_NUMBERLIKE.match, filter(None, values))) or any(
-            cell.lower() in ("nan", "n/a", "#n/a") for cell in values
+        if (
+            all(map(_NUMBERLIKE.match, filter(None, values)))
+            or any(cell.lower() in ("nan", "n/a", "#n/a") for cell in values)
+            or (len(set(values)) == 1 < len(values) and not _are_units(values))
         ):
             raise self._doubt(index)
 
@@ -188,6 +193,12 @@ class _Reader:
                 return Head(following, cells, start)
             if fractional and self.width > 2 and cells == counting:
                 raise self._doubt(start)
+            counts = _count_up(cells[1:]) and not _count_up(self.cells(following)[1:])
+            if counts and not kind_of(cells[0]).is_value:  # "Country,2001,2002"
+                raise self._doubt(start)
+        above = next(self.above(start), None)
+        if above is not None and any(map(_RUN_TOGETHER.fullmatch, self.cells(above))):
+            raise self._doubt(above)
         for index in reversed(top_rows):
             cells = self.cells(index)
             if len(cells) <= max(self.shape.value_columns) or any(
@@ -216,6 +227,14 @@ def _are_units(cells: list[str], names: list[str] | None = None) -> bool:
     distinct = names is not None and len(set(filter(None, names))) >= len(filled) > 0
     variables = {"t", "x", "y", "time"} & {cell.lower() for cell in filled}
     return excess > 0 or (excess == 0 and distinct and not variables)
+
+
+def _count_up(cells: list[str]) -> bool:
+    """Whether cells rise in even steps, as years or wavelengths in a header do."""
+    if not all(map(str.isdecimal, cells)):
+        return False
+    steps = [int(b) - int(a) for a, b in itertools.pairwise(cells)]
+    return len(set(steps)) == 1 and steps[0] > 0 and (len(steps) > 1 or int(cells[0]) > 1800)
 
 
 def _with_units(names: list[str], units: list[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -106,6 +107,8 @@ def copy_workbook(
     book = load_workbook(table.lines.path, data_only=True)
     sheet = book[table.lines.sheet]
     columns = {table.positions[index] + 1: values for index, values in replaced.items()}
+    if added and sheet.max_column > table.positions.stop:  # remarks beside the table move aside
+        sheet.insert_cols(table.positions.stop + 1, len(added))
     for column, (name, values) in enumerate(added.items(), table.positions.stop + 1):
         columns[column] = values
         if table.head.line is not None:
@@ -115,6 +118,12 @@ def copy_workbook(
             _filled(sheet.cell(line + 1, column), value)
     with replacing(path) as partial:
         book.save(partial)
+
+
+def has_formulas_or_drawings(workbook: Path) -> bool:
+    with zipfile.ZipFile(workbook) as parts:
+        sheets = (parts.read(name) for name in parts.namelist() if "worksheets/" in name)
+        return any(re.search(rb"<(?:f|drawing)[ >]", sheet) for sheet in sheets)
 
 
 def copy_text(
@@ -141,11 +150,12 @@ def _edited_lines(
     new_rows = zip(*columns, strict=True)
     for index, (line, data) in enumerate(zip(table.lines.texts, table.data_lines(), strict=True)):
         if data:
-            yield _edited(line, table.separator, positions, next(new_rows))
+            yield _edited(line, table.separator, positions, next(new_rows), len(added))
         elif index == table.head.line:
-            yield _edited(line, table.separator, extra, list(added), append=True)
+            yield _edited(line, table.separator, extra, list(added), len(added), append=True)
         elif index in below_names and not is_blank(line):
-            yield _edited(line, table.separator, extra, ["-"] * len(added), append=True)  # units
+            units = ["-"] * len(added)
+            yield _edited(line, table.separator, extra, units, len(added), append=True)
         elif line != JOINED:
             yield _edited(line, table.separator, [], []) if re.search("[=@+-]", line) else line
 
@@ -157,13 +167,21 @@ def _spelt(values: Array, decimal: str) -> Iterator[str]:
 
 
 def _edited(
-    line: str, separator: str, positions: Sequence[int], texts: Sequence[str], append: bool = False
+    line: str,
+    separator: str,
+    positions: Sequence[int],
+    texts: Sequence[str],
+    added: int = 0,
+    append: bool = False,
 ) -> str:
+    """The line with these cells. The last `added` are new, and move aside what stands there."""
     if separator in (SPACE, WIDE_SPACE):
         if append:
             return "  ".join([line.rstrip(), *(text.replace(" ", "_") for text in texts)])
         return _edited_aligned(line, separator, dict(zip(positions, texts, strict=True)))
     cells = raw_cells(line, separator)
+    if added and any(cells[positions[-added] :]):
+        cells[positions[-added] : positions[-added]] = [""] * added
     for position, text in zip(positions, texts, strict=True):
         cells += [""] * (position + 1 - len(cells))
         cells[position] = text

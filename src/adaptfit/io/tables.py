@@ -43,6 +43,7 @@ def read_table(
     sheet: str | int | None = None,
     header: int | None = None,
     skip: int = 0,
+    last: int | None = None,
     names: str | Sequence[str] | None = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -52,7 +53,8 @@ def read_table(
     """Read CSV, TSV, aligned text, a workbook or .npy. The options settle what a file leaves open.
 
     `header` is the line of names, counted from 1, or 0 for none; `skip` leaves out lines at the
-    top; `names` replaces the columns' names; `dates` is "dmy" or "mdy".
+    top, and `last` is the last line of data; `names` replaces the columns' names; `dates` is "dmy"
+    or "mdy".
     """
     path = Path(path)
     suffix = path.suffix.lower()
@@ -63,6 +65,7 @@ def read_table(
     layout = Layout(
         header=None if header is None else check_count("header", header, low=0),
         skip=check_count("skip", skip, low=0),
+        last=None if last is None else check_count("last", last),
         separator="\t" if suffix in WORKBOOKS else separator,
         decimal=decimal and check_choice("decimal", decimal, (".", ",")),
         dates=dates and check_choice("dates", dates, ("dmy", "mdy")),
@@ -84,13 +87,7 @@ class Table(Recording, Mapping[str, Array]):
     ) -> None:
         self._columns = columns
         self._numbers: dict[int, Array] = {}
-        given = (
-            columns.names
-            if names is None
-            else names.split(",")
-            if isinstance(names, str)
-            else names
-        )
+        given = names.split(",") if isinstance(names, str) else names or columns.names
         if len(given) != len(columns.names):
             raise ValueError(f"{path} has {len(columns.names)} columns, but names has {len(given)}")
         self.has_header = any(given)
@@ -206,6 +203,8 @@ class Table(Recording, Mapping[str, Array]):
         renamed = before != after and after in (".csv", ".tsv", ".xlsx", ".npy")
         if isinstance(columns, TextColumns) and before == after == ".xlsx":
             table_writing.copy_workbook(path, columns, replaced, added)
+            if table_writing.has_formulas_or_drawings(self.path):
+                self.notes.append(f"{path} has values in place of formulas, and no drawings.")
         elif isinstance(columns, TextColumns) and before not in WORKBOOKS and not renamed:
             table_writing.copy_text(path, columns, replaced, added)
         elif isinstance(columns, ArrayColumns) and after == ".npy" and not added:

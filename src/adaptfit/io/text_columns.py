@@ -4,7 +4,7 @@ import itertools
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,14 +13,12 @@ from adaptfit.core.checks import Array
 from adaptfit.core.names import split_unit
 from adaptfit.io import cells, times
 from adaptfit.io.cells import Kind, kind_of
+from adaptfit.io.footers import find_end
 from adaptfit.io.headers import Head, find_head
 from adaptfit.io.lines import SPACE, WIDE_SPACE, Lines, cell_at, is_blank, is_comment, split
 from adaptfit.io.shape import Shape, find_shape
 
 _CHUNK_CELLS = 30_000
-_SUMMARY = re.compile(
-    r"(?:grand )?(?:totals?|sum|summe|mean|average|avg|std|stdev|min|max):?", re.I
-)
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,7 @@ class Layout:
 
     header: int | None = None
     skip: int = 0
+    last: int | None = None
     separator: str | None = None
     decimal: str | None = None
     dates: str | None = None
@@ -100,21 +99,11 @@ class TextColumns:
 
     def _end(self) -> int:
         """The index after the last row of data."""
-        upwards = filter(self._is_row, range(len(self.lines.texts) - 1, self.head.start, -1))
-        return 1 + next((i for i in upwards if not self._is_footer(i)), self.head.start)
-
-    def _is_footer(self, index: int) -> bool:
-        """Whether a row at the bottom is a total or a closing remark."""
-        row = split(self.lines.texts[index], self.separator)
-        filled = [cell for cell in row if cell]
-        if not filled or kind_of(filled[0]) is not Kind.TEXT or re.match(r"[-+.]?\d", filled[0]):
-            return False
-        if _SUMMARY.fullmatch(filled[0]) or filled[0].endswith(":"):
-            return True
-        if self._shape.aligned:
-            return len(row) != len(self.positions)
-        labelled = self.kinds[0] is Kind.TEXT and len(row) == len(self._shape.kinds)
-        return len(filled) != len(self.positions) and not (labelled or self._shape.fitting(row))
+        start, count = self.head.start, len(self.lines.texts)
+        if self._layout.last:
+            return min(self._layout.last, count)
+        upwards = filter(self._is_row, range(count - 1, start, -1))
+        return find_end(self.lines, self._shape, start, upwards)
 
     def _pointed(self, texts: Sequence[str]) -> Sequence[str]:
         if self.decimal == "." or not texts:
@@ -208,6 +197,7 @@ class TextColumns:
             message = f"{texts[error.row][:60]!r} in column {name} {error}"
             if not self._shape.fitting(split(self.lines.texts[line], self.separator)):
                 message += f", or give --header {line + 1} if the table begins here"
+                message += f", or --last {line} if it has ended"
             raise self.lines.error(line, message) from None
 
 
@@ -219,6 +209,8 @@ def _has_thousands_points(column: Sequence[str]) -> bool:
 
 def _shape_and_head(lines: Lines, layout: Layout) -> tuple[Shape, Head]:
     first, separator = layout.skip, layout.separator
+    if layout.last:
+        lines = replace(lines, texts=lines.texts[: layout.last])
     if lines.texts and (hint := re.match(r'"?sep=(.)', lines.texts[0], re.IGNORECASE)):
         first, separator = max(first, 1), separator or hint[1]
     shape = find_shape(lines, max(first, layout.header or 0), separator)
