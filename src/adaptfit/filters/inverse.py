@@ -18,6 +18,7 @@ from adaptfit.core.vectors import LANES, item, keep, load, multiply_add, padded,
 from adaptfit.filters import inverse_matrix, levels
 from adaptfit.filters.arithmetic import add_scaled, convolve, dot, power
 from adaptfit.filters.base import Filter
+from adaptfit.filters.defaults import matrix_forgetting
 from adaptfit.filters.engine import Engine, Layout, aligned_zeros
 from adaptfit.filters.inverse_matrix import BLOCK, diagonal, restrain
 from adaptfit.filters.settings import require_matrix_size
@@ -271,7 +272,7 @@ class InverseFilter(Filter):
         return 1.0, 0.0
 
     def _forgetting(self, size: int) -> float:
-        return self.forgetting or 1 - 1 / max(1000, 20 * size)
+        return self.forgetting or matrix_forgetting(size)
 
     def _start_arrays(self, layout: Layout, working: np.dtype[Any]) -> dict[str, Array]:
         size = self.taps * layout.inputs

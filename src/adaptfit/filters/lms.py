@@ -3,10 +3,8 @@
 from numpy.typing import ArrayLike
 
 from adaptfit.core.checks import check_number
+from adaptfit.filters.defaults import STEP_SHARE
 from adaptfit.filters.gradient import GradientFilter, Rule
-
-# Of the step limit 2/tr R, a tenth: the error settles 10% above its minimum.
-_DEFAULT_SHARE = 0.2
 
 
 class LMS(GradientFilter):
@@ -42,8 +40,8 @@ class LMS(GradientFilter):
 
     def _rule(self) -> Rule:
         if self.step is None:
-            step = _DEFAULT_SHARE * (1 - self.momentum)
-            rule = Rule(step, 0.0, _DEFAULT_SHARE, True, self._start is None, smoothing=1.0)
+            step = STEP_SHARE * (1 - self.momentum)
+            rule = Rule(step, 0.0, STEP_SHARE, True, self._start is None, smoothing=1.0)
         else:
             rule = Rule(self.step, 1.0, 0.0, follows_level=False, restarts=False)
         return rule._replace(

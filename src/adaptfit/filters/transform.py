@@ -11,12 +11,11 @@ from adaptfit.core.vectors import padded
 from adaptfit.filters import levels, settings, sliding
 from adaptfit.filters.arithmetic import add_scaled, clear, dot, energy_of, multiply, power
 from adaptfit.filters.base import Filter
+from adaptfit.filters.defaults import BAND_RIDGE, STEP_SHARE, band_forgetting
 from adaptfit.filters.engine import Engine, Layout, aligned_zeros, line_order, padded_rows
 from adaptfit.filters.stream import Port, entry_point, stream
 from adaptfit.filters.transforms import apply_transform, check_transform, transform_matrix
 
-# Of a coefficient's natural power, the share that is added to its measured power by default.
-_RIDGE = 1e-3
 # The sliding sums are formed anew after this many lengths of the line, or this fall in energy.
 _REFRESH_LENGTHS = 256
 _REFRESH_FALL = 1e-14
@@ -77,7 +76,7 @@ def _set_ridges(state: _State, line: Array, start: int, share: float) -> None:
     for source in range(inputs):
         newest = power(line[start + (taps - 1) * inputs + source])
         state.input_powers[source] += share * (newest - state.input_powers[source])
-        ridge, gains = _RIDGE * state.input_powers[source], state.gains[source]
+        ridge, gains = BAND_RIDGE * state.input_powers[source], state.gains[source]
         part = ridges[source * taps :] if len(state.table) else ridges
         for j in range(len(gains)):
             part[j] += ridge * gains[j]
@@ -230,8 +229,8 @@ class TransformLMS(Filter):
             pairing=0.5 if fourier and real else 0.0,
             inputs=inputs,
             taps=self.taps,
-            step=self.step or 0.2 / size,
-            forgetting=self.forgetting or 1 - 1 / max(100, 2 * self.taps),
+            step=self.step or STEP_SHARE / size,
+            forgetting=self.forgetting or band_forgetting(self.taps),
             regularization=self.regularization or 0.0,
             automatic=automatic,
             guarded=guarded,
@@ -269,7 +268,7 @@ class TransformLMS(Filter):
         return self.regularization is None and (self.step is None or self.step * size < 2)
 
     def _stable_step(self, size: int, energy: float) -> float:
-        return min(0.2 / size, (self.step or 1) / 10)
+        return min(STEP_SHARE / size, (self.step or 1) / 10)
 
     def _lookback(self) -> int:
         return self.taps

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from adaptfit.filters.defaults import STEP_SHARE, matrix_forgetting
 from adaptfit.surface.geometry import Geometry
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ class NoTheory(ValueError):
 
 def rule_of(filter: "Filter", surface: Geometry) -> dict[str, Any]:
     """The arguments of `theory.predict` that describe this filter as it stands."""
-    from adaptfit.filters.lms import _DEFAULT_SHARE, LMS
+    from adaptfit.filters.lms import LMS
     from adaptfit.filters.newton import LMSNewton
     from adaptfit.filters.nlms import NLMS
     from adaptfit.filters.rls import RLS
@@ -27,7 +28,7 @@ def rule_of(filter: "Filter", surface: Geometry) -> dict[str, Any]:
     rule: dict[str, Any] = {"start": weights.ravel() if weights.any() else None}
     match filter:
         case LMS(leakage=0, momentum=0, decay=None, sign_error=False):
-            step = filter.step or _DEFAULT_SHARE / (surface.R.trace().real or 1)
+            step = filter.step or STEP_SHARE / (surface.R.trace().real or 1)
             return rule | {"method": "lms", "step": step}
         case NLMS():
             return rule | {
@@ -40,7 +41,7 @@ def rule_of(filter: "Filter", surface: Geometry) -> dict[str, Any]:
                 rule |= _estimating(filter, size)
             return rule | {"method": "lms-newton", "step": filter.step}
         case TransformLMS():
-            step, rule["delay_line"] = filter.step or _DEFAULT_SHARE / size, filter.taps > 1
+            step, rule["delay_line"] = filter.step or STEP_SHARE / size, filter.taps > 1
             rule["forgetting"] = filter.forgetting
             return rule | {"method": "transform", "step": step, "transform": filter.transform}
         case RLS():
@@ -49,4 +50,5 @@ def rule_of(filter: "Filter", surface: Geometry) -> dict[str, Any]:
 
 
 def _estimating(filter: "InverseFilter", size: int) -> dict[str, Any]:
-    return {"forgetting": filter._forgetting(size), "regularization": filter.regularization}
+    forgetting = filter.forgetting or matrix_forgetting(size)
+    return {"forgetting": forgetting, "regularization": filter.regularization}

@@ -19,8 +19,6 @@ from adaptfit.surface.moments import Recursion
 # Dividing by a running power also evens out each band's slow swings in energy, which delay the
 # ensemble. That acts as a step larger by this times step·taps. The factor is fitted to ensembles.
 SMOOTHING_GAIN = 0.25
-# The share of its input's power that TransformLMS adds to each band's.
-RIDGE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)

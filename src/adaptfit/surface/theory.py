@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from adaptfit.core.checks import Array, check_choice, check_count, check_number
 from adaptfit.core.results import Result, Summary
+from adaptfit.filters.defaults import BAND_RIDGE, band_forgetting
 from adaptfit.surface import moments
 from adaptfit.surface.geometry import Geometry
 from adaptfit.surface.roots import in_basis
-from adaptfit.surface.running_powers import RIDGE, SMOOTHING_GAIN, RunningPowers
+from adaptfit.surface.running_powers import SMOOTHING_GAIN, RunningPowers
 
 _GAUSSIAN = "exact for independent Gaussian regressors; approximate on a delay line"
 ACCURACY = {
@@ -175,7 +176,7 @@ def predict(
         taps = surface.taps
         step *= 1 + SMOOTHING_GAIN * step * taps
         classical = moments.stochastic(powers, step, _kurtosis(surface))
-        memory = forgetting or 1 - 1 / max(100, 2 * taps)  # as in TransformLMS
+        memory = forgetting or band_forgetting(taps)
         dynamics = RunningPowers(
             **vars(classical), basis=basis, R=surface.R, step=step, forgetting=memory, taps=taps
         )
@@ -225,7 +226,7 @@ def _principal_modes(
     if method == "transform":
         basis = transform_basis(surface, transform, normalize=True)
         basis = basis / np.sqrt(
-            1 + running * RIDGE * surface.R.diagonal().real @ np.abs(basis) ** 2
+            1 + running * BAND_RIDGE * surface.R.diagonal().real @ np.abs(basis) ** 2
         )
         _, values, adjoint = np.linalg.svd(surface._bowl.root.matrix @ basis, full_matrices=False)
         return values**2, basis @ adjoint.conj().T
