@@ -97,7 +97,22 @@ def test_hum_that_switches_on_and_a_splice():
     hum[:3000] = 0
     hum = np.delete(hum, range(7000, 7004))
     error = af.remove_hum(signal + hum, rate=500).cleaned - signal
-    assert abs(np.delete(error, np.r_[2970:3030, 6970:7030])).max() < 0.05
+    assert abs(error).max() < 0.05
+
+
+@pytest.mark.parametrize("edges", [(1750, 2500), (1000, 1500), (417, 833, 1250, 1667, 2083, 2500)])
+def test_bursts_of_hum_in_a_short_record_beat_the_best_notch(edges):
+    ecg = heartbeats(10, 250) + 0.005 * noise(2500)
+    on = np.searchsorted(edges, np.arange(2500), "right") % 2
+    noisy = ecg + 0.3 * on * make_hum(2500, 250, 50.07, "mild")
+    assert gain_over_notch(af.remove_hum(noisy, rate=250).cleaned, noisy, ecg, 250, 50) > 10
+
+
+@pytest.mark.parametrize(("pitch", "beat"), [(50, 0.5), (50, 0.6), (49, 0.25)])
+def test_a_drum_or_a_repeated_bass_note_is_not_hum(pitch, beat):
+    t = np.arange(80_000) / 4000 % beat
+    music = np.sin(2 * np.pi * pitch * t) * np.exp(-5 * t) + 1e-3 * noise(len(t))
+    assert (af.remove_hum(music, rate=4000).cleaned - music).std() < 0.01 * music.std()
 
 
 def test_digital_silence_stays_silent():

@@ -12,6 +12,10 @@ from adaptfit.tasks.hum_weights import power
 TOLERANCE = 0.0165
 # Hum lasts for this many cycles on end, or for most of a record. A note or a vowel does not.
 _LASTING = 250
+# So many cycles are enough for a line that keeps within this share of the nominal frequency.
+_BRIEF, _EXACT = 60, 0.005
+# A drum or a plucked string fades by more than this share in most cycles, and hum does not.
+_FADING = 0.01
 # A false alarm in noise is about as likely as exp(−this).
 _SURPRISE = 10.0
 # Long windows find faint, steady lines; short ones gather a line that wanders. Each has the
@@ -64,11 +68,26 @@ def find_lines(envelopes: Array, weights: Array) -> Lines:
 def lasts(size: Array, angle: Array, weights: Array) -> bool:
     """Whether a smoothed line, with its fundamental's phase `angle`, stays present and in tune."""
     audible = (size > 0.2 * np.percentile(size, 98)) | (size**2 * weights > 4)
-    steady = audible & (abs(np.gradient(angle)) < 2 * np.pi * TOLERANCE)
-    breaks = np.flatnonzero(np.concatenate([[True], ~steady, [True]]))
-    measured = weights > 0
-    longest = np.diff(breaks).max()
-    return bool(steady[measured].mean() > 0.5 or longest > min(_LASTING, 0.4 * len(steady)))
+    padded = np.pad(angle, 3, "edge")
+    detuning = abs(padded[6:] - padded[:-6]) / (6 * 2 * np.pi)
+    steady = audible & (detuning < TOLERANCE)
+    plain = size**2 * np.median(weights) > 4
+    return bool(
+        steady[weights > 0].mean() > 0.5
+        or _longest_run(steady) > min(_LASTING, 0.4 * len(steady))
+        or _longest_run(steady & (detuning < _EXACT) & plain) > _BRIEF
+    )
+
+
+def are_struck(envelopes: Array) -> Array:
+    """Which measured lines are nearly always dying away, as repeated drum beats or notes are."""
+    size = power(envelopes)
+    falling = size[..., 2:] < (1 - _FADING) ** 4 * size[..., :-2]
+    return falling.mean(axis=-1) > 0.6 + 1.5 / math.sqrt(falling.shape[-1])
+
+
+def _longest_run(flags: Array) -> int:
+    return np.diff(np.flatnonzero(np.concatenate([[True], ~flags, [True]]))).max()
 
 
 def stand_out(powers: Array) -> Array:
@@ -102,7 +121,8 @@ def _peak(spectra: Array, averages: float, order: int) -> tuple[Array, Array]:
     # The median of a mean of m exponential variables is about 1 − 1/(3m) of its mean.
     floor = np.median(sides, axis=(1, 2)) / (1 - 1 / (3 * averages))
     # Neither the skirt of a tone nearby nor one tooth of a comb is a line.
-    alone = (peak >= inside.max(axis=1)) & (peak > 2 * sides.max(axis=2).min(axis=1))
+    rival = sides.max(axis=2).min(axis=1)
+    alone = (peak >= inside.max(axis=1)) & (peak > np.where(rival > 20 * floor, 10, 2) * rival)
     ratio = np.divide(peak, floor, out=np.ones(len(peak)), where=alone & (floor > 0))
     others = averages * (far + 1 - near)  # the window makes every other bin independent
     score = (averages + others) * np.log((averages * ratio + others) / (averages + others))

@@ -60,16 +60,21 @@ def smooth_line(line: Array, weights: Array, fastest: float) -> tuple[Array, Arr
         [abs(np.roll(line, -lag) - np.roll(line, lag)) for lag in (1, 2, 4, 8)], axis=0
     )
     lasting[:9] = lasting[-10:] = 0
+    size = np.hypot(*best)
+    patience = 4 if size.max() > 2 * size.min() else 1  # a steady line is not worth the time
     for by_slope in (False, True):
-        while jumps.sum() < _MOST_JUMPS:
+        tried, misses = jumps.copy(), 0
+        while misses < patience and jumps.sum() < _MOST_JUMPS:
             clue = np.hypot(*np.gradient(best, axis=1)) if by_slope else lasting
-            known = np.convolve(jumps, np.ones(5), "same") > 0
+            known = np.convolve(tried, np.ones(5), "same") > 0
+            frame = _jump_near(line, int(np.where(known, 0, clue).argmax()))
             more = jumps.copy()
-            more[_jump_near(line, int(np.where(known, 0, clue).argmax()))] = True
+            more[frame] = tried[frame] = True
             trial, trial_scores = smooth(parts, twice, more, fastest)
-            if not trial_scores.sum() > scores.sum() + _JUMP_EVIDENCE:
-                break
-            jumps, best, scores = more, trial, trial_scores
+            if trial_scores.sum() > scores.sum() + _JUMP_EVIDENCE:
+                jumps, best, scores = more, trial, trial_scores
+            else:
+                misses += 1
     return best[0] + 1j * best[1], jumps
 
 

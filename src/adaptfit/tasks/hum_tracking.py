@@ -12,7 +12,8 @@ import numpy as np
 
 from adaptfit.core.checks import Array
 from adaptfit.tasks.hum_carrier import FOLDED_HARMONICS, Carrier
-from adaptfit.tasks.hum_detection import TOLERANCE, find_lines, lasts, stand_out
+from adaptfit.tasks.hum_detection import TOLERANCE, are_struck, find_lines, lasts, stand_out
+from adaptfit.tasks.hum_jumps import sharpen_jumps
 from adaptfit.tasks.hum_smoothing import pool, pooling, smooth, smooth_line
 from adaptfit.tasks.hum_weights import jitter, noise_weights, power, usable_frames
 
@@ -46,7 +47,8 @@ class Track:
         mean = np.average(self.frequency, weights=self.power[1:])
         # One line that is not the fundamental is weak evidence, so it must be better in tune.
         lone = len(self.harmonics) == 1 and self.harmonics[0] > 1
-        return bool(abs(mean / self.nominal - 1) < TOLERANCE * (0.4 if lone else 1))
+        tuned = abs(mean / self.nominal - 1) < TOLERANCE * (0.4 if lone else 1)
+        return bool(tuned and self.harmonics[0] <= _SEARCHED[-1])
 
 
 def clean_stretch(
@@ -106,6 +108,8 @@ class _Hum:
         self.seen = self.carrier.demodulate(signal, min(harmonics, unfolded))
         self.weights = noise_weights(jitter(self.seen), self.seen, self.usable)
         self.lines = find_lines(self.seen, self.weights)
+        self.struck = are_struck(self.seen)
+        self.lines.evidence[self.struck] = 0
         self.envelopes = np.zeros_like(self.seen)
         self.swell = np.ones(len(self.carrier.wander))
         self.angle = np.zeros(len(self.swell))
@@ -162,6 +166,10 @@ class _Hum:
             if (before - after).max() < _SETTLED:
                 break
         self.carrier.subtract(self.signal, self._removed(), self.moving, self.cleaned)
+        if self.jumps.any():
+            sharpen_jumps(
+                self.carrier, self.signal, self._removed(), self.moving, self.jumps, self.cleaned
+            )
 
     def track(self, channels: Array) -> Track:
         counted = ~self.jumps[1:]
@@ -253,6 +261,7 @@ class _Hum:
         )
         tones = stand_out(power(level))
         tones[:, self.lines.strongest()[1]] = False
+        tones[:, : self.struck.shape[1]] |= self.struck
         clarity[tones] = 0
         self.certain = (clarity > _CERTAIN) | (also & (clarity > _WORTHWHILE))
         humming = self.certain.any(axis=1, keepdims=True)
