@@ -35,6 +35,13 @@ def test_a_formula_gives_its_parameters():
     assert regressor.params_ == pytest.approx({"a": 3, "b": 1})
 
 
+def test_x_beside_numbered_columns():
+    x = np.random.default_rng(1).normal(size=(20, 2))
+    assert FormulaRegressor("a*x + b*x2").fit(x, x @ [2, 3]).params_ == pytest.approx(
+        {"a": 2, "b": 3}
+    )
+
+
 @pytest.mark.parametrize("formula", ["a*x0 + b*x1", "a*x3", "a*t"])
 def test_a_column_that_is_not_there_is_not_taken_for_a_parameter(formula):
     with pytest.raises(ValueError, match="x1 to x2"):

@@ -71,6 +71,13 @@ def test_rbf_follows_its_definition_and_generalises():
     assert residual_db(basis(x), d, slice(1000), slice(1000, None)) < -30
 
 
+def test_one_distant_centre_costs_the_others_no_digits():
+    x = np.linspace(0, 1, 50)
+    rbf = bases.GaussianRBF.from_data(x, [0, 0.3, 0.6, 1, 1e9])
+    expected = np.exp(-0.5 * ((x[:, None] - rbf.centres.T) / rbf.widths.T) ** 2)
+    np.testing.assert_allclose(rbf(x), expected, atol=1e-10)
+
+
 def test_rbf_ignores_units():
     x = np.random.default_rng(3).normal(size=(300, 2))
     moved = x * [1e-9, 1e6] + [0, 1e9]

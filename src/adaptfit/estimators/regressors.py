@@ -165,9 +165,10 @@ class FormulaRegressor(_Regressor):
         headers = list(getattr(self, "feature_names_in_", ()))
         if self.formula and (found := match_names(names, headers)):
             return {name: headers.index(header) for name, header in found.items()}
-        if "x" in names:
-            return {"x": 0}
         numbered = {name: int(name[1:]) - 1 for name in names if re.fullmatch(r"x\d+", name)}
+        if "x" in names:  # x1 is then a parameter, such as a peak's place, and so are its like
+            others = {} if "x1" in names else numbered
+            return {"x": 0} | {name: k for name, k in others.items() if 0 < k < self.n_features_in_}
         if not numbered or not set(numbered.values()) <= set(range(self.n_features_in_)):
             raise ValueError(
                 f"X has n_features = {self.n_features_in_}; the formula must call them by a data "

@@ -129,7 +129,7 @@ class GaussianRBF(Storable):
         inputs = _matching("x", x, self.centres.shape[1])
         basis = np.empty((len(inputs), len(self.centres)), inputs.dtype)
         # The squared distance, expanded about the middle of the centres, is one matrix product.
-        middle = self.centres.mean(axis=0)
+        middle = np.median(self.centres, axis=0)
         centres, curvature = self.centres - middle, -0.5 / self.widths**2
         expansion = np.hstack([curvature, -2 * curvature * centres]).T
         offset = (curvature * centres**2).sum(axis=1)
