@@ -60,13 +60,19 @@ def growth():
             gap = 200 * (x[1::2] - x[::2] ** 2)
             return np.column_stack([-2 * x[::2] * gap - 2 * (1 - x[::2]), gap]).ravel()
 
+        peer = functools.partial(
+            scipy.optimize.minimize, cost, start, jac=slopes, method="L-BFGS-B"
+        )
         runners = [
             functools.partial(af.minimize, cost, start, gradient=slopes),
-            functools.partial(scipy.optimize.minimize, cost, start, jac=slopes, method="L-BFGS-B"),
+            peer,
+            functools.partial(peer, options={"ftol": 0, "gtol": 1e-10}),
         ]
-        ours, theirs = race(*runners, seconds=0, rounds=1)
-        rows.append([size, 1e3 * ours, theirs / ours, runners[0]().value, runners[1]().fun])
-    header = ["variables", "ms", "speed-up", "our value", "its value"]
+        ours, *theirs = race(*runners, seconds=0, rounds=2)
+        rows.append([size, 1e3 * ours, f"{runners[0]().value:.0e}"])
+        for runner, seconds in zip(runners[1:], theirs, strict=True):
+            rows[-1] += [seconds / ours, f"{runner().fun:.0e}"]
+    header = ["variables", "ms", "value", "speed-up", "its value", "run to the end", "its value"]
     print_table("Paired Rosenbrock valleys, gradient supplied, against L-BFGS-B", header, rows)
 
 

@@ -38,6 +38,12 @@ def test_constraints_a_leading_minus_and_a_report(box, tmp_path):
     assert "<img" in page.read_text()
 
 
+def test_a_descent_method_in_any_spelling_keeps_a_box_as_bounds():
+    done = run("x^2", "--within", "x=1:2", "--method", "Conjugate_Gradient")
+    assert done.returncode == 0
+    assert "conjugate-gradient" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("args", "code", "words"),
     [

@@ -69,7 +69,8 @@ def command(
     first = dict(zip(names, default_start(box).tolist(), strict=False)) | given
     settings = {key: value for key, value in settings.items() if value is not None}
     settings |= {"eq": eq, "ineq": ineq, "history": bool(report), "progress": sys.stderr.isatty()}
-    local = not all(map(math.isfinite, box.flat)) or settings.get("method") in METHODS
+    method = settings.get("method", "").lower().replace("_", "-")
+    local = not all(map(math.isfinite, box.flat)) or method in METHODS
     notes = []
     try:
         if local:
