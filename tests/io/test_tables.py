@@ -188,6 +188,7 @@ def test_a_late_fraction_or_separator_is_not_missed(read):
         ("a\tb\n987\t5\n1.250\t6\n", "line 3: .*--decimal", {"decimal": ","}, [987, 1250]),
         ("a\tb\n1,234\t5\n2,000\t6\n", "line 2: .*--decimal", {"decimal": ","}, [1.234, 2]),
         ("a,b\n01/02/2024,1\n02/02/2024,2\n", "line 2: .*--dates", {"dates": "dmy"}, [0, 86400]),
+        ("a,b\n24-01-30,1\n24-01-31,2\n", "line 2: .*ymd", {"dates": "ymd"}, [0, 86400]),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "line 1: has 2 names for 4", {"header": 0}, [1, 3]),
     ],
 )
@@ -239,6 +240,8 @@ def test_faults_are_refused(read, text, message):
         (["01/02/2024 10:00:00", "01/02/2024 10:00:05"], [0, 5]),
         (["31-Jan-2024", "1-Feb-2024"], [0, 86400]),
         (["23:59:58", "00:00:01"], [0, 3]),
+        (["59:59.5", "00:00.0"], [3599.5, 3600]),
+        (["30/01/24", "31/01/24"], [0, 86400]),
         (["0:05:00", "26:00:00"], [300, 93600]),
         (["01:02,5", "01:03,0"], [62.5, 63]),
     ],
@@ -261,6 +264,11 @@ def test_rate_and_signal_columns(read, name, times, rate):
     table = read(f"{name},who,y\n" + "".join(f"{t},me,{np.sin(t)}\n" for t in times))
     assert table.rate == pytest.approx(rate)
     assert table.signal_columns() == [2]
+
+
+def test_a_time_of_day_counts_the_date_beside_it(read):
+    table = read("Date,Time,y\n2024-01-01,10:00,1\n2024-01-03,09:00,3\n")
+    assert table["time"].tolist() == [0, 47 * 3600]
 
 
 def test_finding_columns(read):

@@ -97,7 +97,7 @@ _LAYOUT: dict[str, dict[str, Any]] = {
     "names": {"metavar": "A,B,...", "help": "Table: give the columns these names."},
     "separator": {"metavar": "CHAR", "help": "Table: what parts the cells; also tab or space."},
     "decimal": {"metavar": "CHAR", "help": "Table: the decimal mark, a point or a comma."},
-    "dates": {"type": click.Choice(["dmy", "mdy"]), "help": "Table: day or month first."},
+    "dates": {"type": click.Choice(["dmy", "mdy", "ymd"]), "help": "Table: the order in a date."},
     "encoding": {"metavar": "NAME", "help": "Table: the text encoding, such as cp1250."},
 }
 

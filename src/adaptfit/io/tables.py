@@ -53,8 +53,8 @@ def read_table(
     """Read CSV, TSV, aligned text, a workbook or .npy. The options settle what a file leaves open.
 
     `header` is the line of names, counted from 1, or 0 for none; `skip` leaves out lines at the
-    top, and `last` is the last line of data; `names` replaces the columns' names; `dates` is "dmy"
-    or "mdy".
+    top, and `last` is the last line of data; `names` replaces the columns' names; `dates` is "dmy",
+    "mdy" or "ymd".
     """
     path = Path(path)
     suffix = path.suffix.lower()
@@ -68,7 +68,7 @@ def read_table(
         last=None if last is None else check_count("last", last),
         separator="\t" if suffix in WORKBOOKS else separator,
         decimal=decimal and check_choice("decimal", decimal, (".", ",")),
-        dates=dates and check_choice("dates", dates, ("dmy", "mdy")),
+        dates=dates and check_choice("dates", dates, ("dmy", "mdy", "ymd")),
     )
     if suffix == ".npy":
         return Table(path, ArrayColumns(path), names)

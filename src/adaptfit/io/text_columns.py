@@ -180,9 +180,11 @@ class TextColumns:
     def numbers(self, index: int) -> Array:
         if parts := self._parsed.get(self.positions[index]):
             return np.concatenate(parts)
-        texts = self.labels(index)
+        texts: Sequence[str] = self.labels(index)
         try:
             if self.kinds[index] is Kind.TIME:
+                if index and self.kinds[index - 1] is Kind.TIME:
+                    texts = times.with_dates(self.labels(index - 1), texts)
                 if (seconds := times.iso_seconds(texts)) is not None:
                     return seconds
                 present = {row: c for row, c in enumerate(texts) if c not in cells.MISSING}

@@ -19,9 +19,11 @@ _STAMP = re.compile(rf"({DATE})?(?:(?(1)(?:T|,? +))({CLOCK}))?")
 _CLOCK_PARTS = re.compile(
     r"(\d+):([0-5]\d)(?::([0-6]\d))?(?:[.,](\d+))? ?(?i:([ap])m)? ?(?:[A-Z]+|([+-])(\d\d):?(\d\d))?"
 )
+_MINUTES = re.compile(r"\d+:\d\d[.,]\d+")
 _ORDERS = {
     "dmy": ("%d %m %Y", "%d %m %y"),
     "mdy": ("%m %d %Y", "%m %d %y"),
+    "ymd": ("%y %m %d",),
     "": ("%Y %m %d", "%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y"),
 }
 _DAY = 86_400
@@ -37,6 +39,14 @@ class CellError(ValueError):
 
 def is_time(cell: str) -> bool:
     return bool(cell and _STAMP.fullmatch(cell))
+
+
+def with_dates(dates: Sequence[str], clocks: Sequence[str]) -> Sequence[str]:
+    """Times of day joined to the dates beside them, if that is what the two columns hold."""
+    if not (re.fullmatch(DATE, dates[0]) and re.fullmatch(CLOCK, clocks[0])):
+        return clocks
+    joined = [f"{date} {clock}" for date, clock in zip(dates, clocks, strict=True)]
+    return joined if all(dates) and all(clocks) else clocks
 
 
 def iso_seconds(cells: Sequence[str]) -> Array | None:
@@ -72,8 +82,8 @@ def to_seconds(cells: Mapping[int, str], rows: int, order: str | None) -> Array:
     if not undated:
         days = _days({date: row for row, date in reversed(dates.items())}, order)
         values += _DAY * np.array([days[date] for date in dates.values()])
-    elif values.max() < _DAY:
-        values[1:] += _DAY * np.cumsum(np.diff(values) < -_DAY / 2)  # past midnight
+    elif values.max() < (lap := 3600 if all(map(_MINUTES.fullmatch, read)) else _DAY):
+        values[1:] += lap * np.cumsum(np.diff(values) <= -lap / 2)  # past the hour, or midnight
     if not undated or values.min() >= 3600:
         values -= values.min()
     seconds = np.full(rows, np.nan)
@@ -100,21 +110,24 @@ def _clock(text: str, row: int) -> float:
 
 def _days(rows: Mapping[str, int], order: str | None) -> dict[str, int]:
     """Days after the earliest date, in the one order of day and month that fits them all."""
-    if not order and all("." in date for date in rows):
-        order = "dmy"
-    readings, faults = [], []
-    for name in [order] if order else ["dmy", "mdy"]:
+    usual = ["dmy"] if all("." in date for date in rows) else ["dmy", "mdy"]
+    readings: list[dict[str, int]] = []
+    faults = []
+    for name in [order] if order else [*usual, "ymd"]:
         days = {date: _day(date, _ORDERS[""] + _ORDERS[name]) for date in rows}
         if all(days.values()):
             earliest = min(days.values())
-            readings.append({date: day - earliest for date, day in days.items()})
+            span = max(days.values()) - earliest
+            # Most short dates can be read year first, so that counts only if they then lie closer.
+            if name != "ymd" or all(span < max(other.values()) for other in readings):
+                readings.append({date: day - earliest for date, day in days.items()})
         else:
             faults.append(min(rows[date] for date, day in days.items() if not day))
     if not readings:
         raise CellError(max(faults), "is not a date like the others; correct it, or see --dates")
-    if readings[0] != readings[-1]:
+    if any(other != readings[0] for other in readings):
         raise CellError(
-            min(rows.values()), "could have the day or the month first; give --dates dmy or mdy"
+            min(rows.values()), "leaves its order in doubt; give --dates dmy, mdy or ymd"
         )
     return readings[0]
 
