@@ -95,16 +95,14 @@ def from_stack(
     if not texts and not (texts := dict.fromkeys(_usual_variable(names), f"0:{points - 1}")):
         raise ValueError("say where the points lie, as in --at t=0:5 or --at t=times.csv")
     columns = {
-        name: listed[name]
-        if name in listed
-        else np.linspace(*map(read_number, text.split(":")), points)
+        name: listed[name] if name in listed else _spaced(text, points)
         for name, text in texts.items()
     }
     left, values = split_equation(formula)[0] or "y", {responses[0]: stack}
     # Evaluating a left side copies the stack, which a plain name spares.
     y = stack if parse(left).expression.op == "symbol" else response(left, values, None)
     if sigma is not None and sigma.lower().endswith(".npy"):
-        spread = map_array(Path(sigma))
+        spread: Any = map_array(Path(sigma))
         spread = np.moveaxis(spread, axis, -1) if spread.ndim == stack.ndim else spread
     else:
         spread = None if sigma is None else _sigma(sigma, values | columns)
@@ -114,6 +112,11 @@ def from_stack(
 
 def _is_span(text: str) -> bool:
     return text.count(":") == 1 and not Path(text).is_file()
+
+
+def _spaced(text: str, points: int) -> Array:
+    first, last = map(read_number, text.split(":"))
+    return np.linspace(first, last, points)
 
 
 def _listed(text: str) -> Array:

@@ -27,6 +27,8 @@ MAX_WEIGHTS = 1000  # for Levenberg-Marquardt, whose steps cost samples × weigh
 _MAX_UNITS = 4096
 _WORK_PER_CALL = 20_000_000  # weight updates, so that Ctrl-C is heard
 
+_Rates = tuple[float, float, float]  # step, momentum and decay
+
 
 @dataclass(eq=False)
 class Perceptron(Result):
@@ -95,7 +97,7 @@ class Perceptron(Result):
         else:
             # Hidden units bring local minima, which a few random starts mostly escape.
             fresh = self.weights is None and bool(self.hidden)
-            starts = [network.draw(random) for _ in range(4)] if fresh else [model.weights]
+            starts = [network.draw(random) for _ in range(4)] if fresh else [model._weights]
             model.weights, model.training = solve_network(
                 network, inputs, desired, starts, ridge, iterations, callback
             )
@@ -134,7 +136,8 @@ class Perceptron(Result):
         outputs = np.empty((len(inputs), network.sizes[-1]))
         for start, stop in spans(0, len(inputs), 1 + 65_536 // max(network.sizes)):
             standard = ((inputs[start:stop] - shift) / scale).T
-            outputs[start:stop] = network.signals(model.weights, standard)[-1].T * gain + offset
+            outputs[start:stop] = network.signals(model._weights, standard)[-1].T * gain + offset
+        assert model._shapes
         return outputs.reshape(len(inputs), *model._shapes[1])
 
     @property
@@ -168,8 +171,14 @@ class Perceptron(Result):
         if self._shapes is None:
             raise ValueError("this perceptron has seen no data; call fit or process first")
         inputs, outputs = map(math.prod, self._shapes)
-        names = (self.activation,) * len(self.hidden) + (self.output,)
-        return Network((inputs, *self.hidden, outputs), names, self.bias)
+        hidden = np.ravel(self.hidden).tolist()
+        names = (str(self.activation),) * len(hidden) + (str(self.output),)
+        return Network((inputs, *hidden, outputs), names, self.bias)
+
+    @property
+    def _weights(self) -> Array:
+        assert self.weights is not None
+        return self.weights
 
     def _prepared(
         self, x: ArrayLike, d: ArrayLike, standardise: bool = True
@@ -203,7 +212,7 @@ class Perceptron(Result):
         shift, scale, offset, gain = model._scaling
         return model, (inputs - shift) / scale, (desired - offset) / gain
 
-    def _rates(self, step: float | None, momentum: float, decay: float) -> tuple[float, ...]:
+    def _rates(self, step: float | None, momentum: float, decay: float) -> _Rates:
         momentum = check_number("momentum", momentum, 0, 1, "[)")
         if step is None:
             # ‖∇y‖² grows with the widest layer, and momentum multiplies the step by 1/(1 − β).
@@ -211,15 +220,16 @@ class Perceptron(Result):
             step = 0.3 * (1 - momentum) / (1 + max(network.sizes)) / network.steepest
         return check_number("step", step), momentum, check_number("decay", decay, ends="[)")
 
-    def _learn(self, inputs: Array, desired: Array, rates: tuple[float, ...]) -> Array:
+    def _learn(self, inputs: Array, desired: Array, rates: _Rates) -> Array:
+        assert self._moves is not None
         network, errors = self._network, np.empty_like(desired)
         for start, stop in spans(0, len(inputs), 1 + _WORK_PER_CALL // network.size):
             rows = slice(start, stop)
             errors[rows] = network.learn(
-                self.weights, self._moves, inputs[rows], desired[rows], rates
+                self._weights, self._moves, inputs[rows], desired[rows], rates
             )
         wild = ~(abs(errors) < 1e6 * (1 + abs(desired).max())).all(axis=1)
-        if wild.any() or not np.isfinite(self.weights).all():
+        if wild.any() or not np.isfinite(self._weights).all():
             advice = f"the weights ran away at step {rates[0]:g}; try {rates[0] / 10:g}"
             raise DivergenceError(advice, int(wild.argmax()))
         return errors
@@ -228,7 +238,7 @@ class Perceptron(Result):
         self,
         inputs: Array,
         desired: Array,
-        rates: tuple[float, ...],
+        rates: _Rates,
         passes: int,
         callback: Callback | None,
     ) -> None:
@@ -237,8 +247,8 @@ class Perceptron(Result):
         for _ in range(passes):
             order = random.permutation(len(inputs))
             errors = self._learn(inputs[order], desired[order], rates)
-            costs.append(np.vdot(errors, errors) + ridge * (self.weights @ self.weights))
-            if callback is not None and callback(self.weights.copy(), costs[-1]):
+            costs.append(np.vdot(errors, errors) + ridge * (self._weights @ self._weights))
+            if callback is not None and callback(self._weights.copy(), costs[-1]):
                 break
         message = f"Made {len(costs)} passes, with no test that the weights are at a minimum."
         error = math.sqrt(np.mean(errors**2))

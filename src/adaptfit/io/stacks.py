@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,4 +29,5 @@ def write_maps(path: Path, maps: Mapping[str, Array]) -> None:
         else:
             with partial.open("wb") as file:
                 taken = ("file", "allow_pickle")  # by savez's own arguments
-                np.savez(file, **{name + "_" * (name in taken): maps[name] for name in maps})
+                named: dict[str, Any] = {name + "_" * (name in taken): maps[name] for name in maps}
+                np.savez(file, **named)

@@ -31,7 +31,7 @@ class Lines:
     offset: Array  # of the fundamental from its nominal frequency, in radians a frame
 
     def channels(self) -> Array:
-        return self.evidence.any(axis=1)
+        return self.evidence.max(axis=1) > 0
 
     def strongest(self) -> tuple[int, int]:
         """The channel and harmonic's index to follow. A low harmonic leaves no doubt of phase."""
