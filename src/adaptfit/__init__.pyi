@@ -21,6 +21,7 @@ from .io.archive import load as load
 from .io.tables import Table as Table
 from .io.tables import read_table as read_table
 from .models import bases as bases
+from .stochastic.genetic import Evolution as Evolution
 from .stochastic.genetic import evolve as evolve
 from .stochastic.global_search import search as search
 from .stochastic.schemata import Schema as Schema
