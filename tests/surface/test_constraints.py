@@ -70,3 +70,8 @@ def test_repeated_and_complete_constraints():
 def test_impossible_demands_are_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         ErrorSurface(R2, [1, 0], 2).solve(**settings)
+
+
+def test_one_number_serves_as_the_target_of_every_equality():
+    surface = ErrorSurface(np.eye(3), [1, 2, 3], 20)
+    assert surface.solve(equal=(np.eye(3)[:2], 0)).weights == pytest.approx([0, 0, 3])

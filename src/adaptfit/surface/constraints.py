@@ -39,7 +39,8 @@ def as_equalities(equal: tuple[ArrayLike, ArrayLike] | None, size: int) -> tuple
         return np.zeros((0, size)), np.zeros(0)
     if not isinstance(equal, tuple | list) or len(equal) != 2:
         raise ValueError("equal must be a pair (A, b), which stands for A @ weights = b")
-    matrix, target = np.atleast_2d(as_numbers("A", equal[0])), as_numbers("b", equal[1]).ravel()
+    matrix, target = np.atleast_2d(as_numbers("A", equal[0])), as_numbers("b", equal[1])
+    target = target.ravel() if target.ndim else target.repeat(len(matrix))
     if matrix.shape != (len(target), size):
         raise ValueError(
             f"A must be ({len(target)}, {size}), with a row for each entry of b and a column for"

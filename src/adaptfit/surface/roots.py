@@ -12,6 +12,8 @@ from scipy import linalg
 from adaptfit.core.checks import Array
 
 EPSILON = float(np.finfo(float).eps)
+# Up to this many columns, QR one column at a time is faster than in blocks.
+_NARROW = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +106,11 @@ def in_basis(rows: Array, basis: Array) -> Array:
 def triangulate(matrix: Array) -> Array:
     """The square R of matrix = QR, with rows of zeros where `matrix` has too few."""
     width = matrix.shape[1]
-    factorize = linalg.get_lapack_funcs("geqrt", (matrix,))
-    packed = factorize(min(32, *matrix.shape), matrix, overwrite_a=True)[0]
+    plain, blocked = linalg.get_lapack_funcs(("geqrf", "geqrt"), (matrix,))
+    if width <= _NARROW:
+        packed = plain(matrix, overwrite_a=True)[0]
+    else:
+        packed = blocked(min(32, len(matrix)), matrix, overwrite_a=True)[0]
     upper = np.zeros((width, width), matrix.dtype)
     upper[: len(packed)] = np.triu(packed[:width])
     return upper
