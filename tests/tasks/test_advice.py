@@ -123,3 +123,49 @@ def test_silent_and_noiseless_outputs():
     x = noise(np.random.default_rng(7), 4000)
     assert not af.advise(x, 0 * x).useful
     assert af.advise(x, signal.lfilter([1, 2, 3], 1, x)).floor_db < -99
+
+
+@pytest.mark.parametrize("seed", [0, 5, 10])
+def test_the_advice_holds_on_later_and_louder_outliers(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_cauchy(6000)
+    clean = signal.lfilter(noise(rng, 32) * 0.91 ** np.arange(32), 1, x)
+    disturbance = noise(rng, 6000)
+    advice = af.advise(x[:2000], (clean + disturbance)[:2000], 32)
+    _, error = advice.filter.process(x, clean + disturbance)
+    assert decibels(late_power(error) / late_power(disturbance)) < 1
+
+
+def test_a_record_that_starts_in_mid_signal():
+    rng = np.random.default_rng(8)
+    x, disturbance = coloured(rng, 4000, 0.99), 1e-3 * noise(rng, 4000)
+    d = signal.lfilter(noise(rng, 16), 1, x) + disturbance
+    _, error = af.advise(x[500:], d[500:], 16).filter.process(x[500:], d[500:])
+    assert decibels(late_power(error) / late_power(disturbance)) < 1
+
+
+@pytest.mark.parametrize("silence", [(0, 20_000), (20_000, 0), (10_000, 10_000)])
+def test_silence_at_the_ends_does_not_judge_the_filters(silence):
+    rng = np.random.default_rng(9)
+    x, response = noise(rng, 8000), np.r_[np.zeros(30), noise(rng, 16)]
+    padded = np.pad(x, silence)
+    d = signal.lfilter(response, 1, padded) + 0.3 * noise(rng, len(padded))
+    advice = af.advise(padded, d)
+    _, error = advice.filter.process(x, signal.lfilter(response, 1, x) + 0.3 * noise(rng, 8000))
+    assert decibels(late_power(error) / 0.09) < 1
+    assert advice.floor_db == pytest.approx(decibels(0.09 / np.sum(response**2)), abs=1.5)
+
+
+@pytest.mark.parametrize("taps", [None, 64])
+def test_several_outputs_in_their_own_units_get_one_filter(taps):
+    rng = np.random.default_rng(10)
+    x, units = coloured(rng, SAMPLES, 0.9), np.array([1e-6, 1e6, 1])
+    responses = [np.r_[np.zeros(delay), noise(rng, 8)] for delay in (40, 5)] + [np.zeros(1)]
+    disturbance = noise(rng, (SAMPLES, 3)) * [1e-3, 0.1, 1] * units
+    d = np.column_stack([signal.lfilter(h, 1, x) for h in responses]) * units + disturbance
+    advice = af.advise(x, d, taps)
+    _, error = advice.filter.process(x, d)
+    assert advice.useful
+    assert taps or (advice.delay, advice.taps) == (5, 43)
+    for channel in range(3):
+        assert decibels(late_power(error[:, channel]) / late_power(disturbance[:, channel])) < 1

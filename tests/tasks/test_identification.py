@@ -283,3 +283,26 @@ def test_bad_input_is_refused(settings, message):
     x = noise(np.random.default_rng(0), 100)
     with pytest.raises(ValueError, match=message):
         af.identify(**{"x": x, "d": x} | settings)
+
+
+def test_standard_errors_allow_for_noise_that_rises_with_the_input():
+    rng, scores = np.random.default_rng(30), []
+    for _ in range(40):
+        level = np.exp(noise(rng, 10)).repeat(100)
+        x = level * noise(rng, 1000)
+        d = signal.lfilter([1, 0.6, -0.4], 1, x) + 0.1 * level * noise(rng, 1000)
+        model = af.identify(x, d, 3, delay=0)
+        scores.append((model.weights - [1, 0.6, -0.4]) / model.stderr)
+    assert np.std(scores) == pytest.approx(1, abs=0.2)
+
+
+def test_a_dead_time_of_more_than_half_the_record():
+    x, disturbance = noise(np.random.default_rng(31), (2, 2000))
+    model = af.identify(x, np.r_[np.zeros(1300), x[:700]] + 0.05 * disturbance)
+    assert (model.delay, model.taps) == (1300, 1)
+
+
+def test_says_when_a_trend_spoils_the_model():
+    x, disturbance = noise(np.random.default_rng(32), (2, 3000))
+    assert "trend" in str(af.identify(x, x + np.linspace(0, 5, 3000) + 0.03 * disturbance))
+    assert not af.identify(x, x + disturbance).notes

@@ -4,6 +4,7 @@ A `line` is shaped (taps - 1 + samples, inputs): the samples, after the history 
 them needs. Row k of X is then line[k + taps - 1], ..., line[k], ordered as `weights.ravel()`.
 """
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -93,17 +94,20 @@ def convolve(line: Array, weights: Array) -> Array:
 
 def rows(line: Array, taps: int) -> Array:
     """X itself, for a short piece of a line."""
+    if taps == 1:
+        return line
     windows = sliding_window_view(line, taps, axis=0)[..., ::-1]
     return windows.transpose(0, 2, 1).reshape(len(windows), -1)
 
 
-def peak_energy(line: Array, taps: int) -> float:
-    """The largest squared length of a row of X."""
+def row_energies(line: Array, taps: int) -> Array:
+    """The squared length of each row of X."""
     energy = np.einsum("ki,ki->k", line, line.conj()).real
     if taps > 1:
-        running = np.cumsum(energy, out=energy)
-        return float(np.max(running[taps:] - running[:-taps], initial=running[taps - 1]))
-    return float(energy.max())
+        running = np.cumsum(energy)
+        energy = running[taps - 1 :].copy()
+        energy[1:] -= running[:-taps]
+    return energy
 
 
 class LagSums:
@@ -134,16 +138,27 @@ class LagSums:
         self._tails.append(line[len(d) :][::-1].flatten())
         self.samples += len(d)
 
+    @classmethod
+    def of_run(cls, parts: "list[LagSums]") -> "LagSums":
+        """The sums over parts that fill one run of rows: the first opens it, the last ends it."""
+        whole = copy.copy(parts[0])
+        whole._heads, whole._tails = parts[0]._heads[:1], parts[-1]._tails[-1:]
+        whole.samples = sum(part.samples for part in parts)
+        whole.energy = np.sum([part.energy for part in parts], axis=0)
+        whole._products = np.sum([part._products for part in parts], axis=0)
+        return whole
+
     @property
     def cross(self) -> Array:
         return self._products[:, self._inputs :]
 
-    def gram(self, factor: float = 1.0) -> Array:
-        """factor·XᴴX."""
+    def gram(self, factor: float = 1.0, taps: int | None = None) -> Array:
+        """factor·XᴴX, or its part for the first `taps` taps."""
         inputs, ends = self._inputs, np.array(self._heads + self._tails)
-        ends = np.hstack([np.zeros((len(ends), inputs)), ends])
+        size = (taps or self.taps) * inputs
+        ends = np.hstack([np.zeros((len(ends), inputs)), ends[:, : size - inputs]])
         gram = ends.conj().T @ (ends * np.repeat([factor, -factor], len(self._heads))[:, None])
-        first = factor * self._products[:, :inputs]
+        first = factor * self._products[:size, :inputs]
         first = first if np.iscomplexobj(gram) else first.real
         gram[:, :inputs], gram[:inputs] = first, first.conj().T
         gram[:inputs, :inputs] = (first[:inputs] + first[:inputs].conj().T) / 2

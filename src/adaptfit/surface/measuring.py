@@ -111,7 +111,7 @@ def measure_once(lines: Lines, taps: int, resolution: float) -> Bowl:
     def watched() -> Iterator[tuple[Array, Array]]:
         nonlocal peak
         for line, d in lines:
-            peak = max(peak, lags.peak_energy(line, taps))
+            peak = max(peak, float(lags.row_energies(line, taps).max()))
             yield line, d
 
     with np.errstate(over="ignore", invalid="ignore"):

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from adaptfit.core.blocks import Source
 from adaptfit.core.checks import Array
 from adaptfit.core.results import Result, Summary
-from adaptfit.tasks.arena import Arena, Trial, race_span
+from adaptfit.surface.quadratic import ErrorSurface, channel_shape, paired_sources
+from adaptfit.tasks.arena import SPEED_PREMIUM, Arena, Trial, race_span
 from adaptfit.tasks.candidates import FILTERS
 from adaptfit.tasks.identification import checked_structure
 from adaptfit.tasks.identification_record import Record, Window
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 _ADVISED = ("nlms", "affine", "transform", "frequency", "kalman", "rls")
 # What a cheaper filter may lose to the best one: 0.25 dB.
 _ECONOMY = 1.06
+# RLS gives way only to a filter that is this many times cheaper.
+_WORTH_SAVING = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,13 +86,17 @@ class _Outcome:
 
     @property
     def chosen(self) -> Trial:
-        """The cheapest filter that settles as low as the best, and not unreasonably later."""
+        """A cheap filter that settles as low as the best, and not unreasonably later."""
         arena = self.arena
-        good = [t for t in self.trials if arena.score(t, self.drifting) <= _ECONOMY * self.best]
+        limit = _ECONOMY * max(self.best, 0 if self.drifting else SPEED_PREMIUM * arena.floor)
+        good = [trial for trial in self.trials if arena.score(trial, self.drifting) <= limit]
         times = [len(arena.d) if (time := arena.convergence(t)) is None else time for t in good]
         patience = max(2 * min(times), len(arena.d) / 10)
-        timely = (trial for trial, time in zip(good, times, strict=True) if time <= patience)
-        return min(timely, key=lambda trial: arena.work(trial.method))
+        timely = [trial for trial, time in zip(good, times, strict=True) if time <= patience]
+        budget = _WORTH_SAVING * min(arena.work(trial.method) for trial in timely)
+        cheap = [trial for trial in timely if arena.work(trial.method) <= budget]
+        # RLS alone also settles at once on sounds that the trial did not hold.
+        return min(cheap, key=lambda trial: (trial.method != "rls", arena.work(trial.method)))
 
 
 def advise(
@@ -99,16 +106,18 @@ def advise(
     *,
     delay: int | None = None,
 ) -> Advice:
-    """Recommend a filter for signals like these, after trying it on them as they are."""
-    record = Record.of(x, d)
-    structure = checked_structure(record, taps, delay)
-    causal = replace(structure, leading=None)
-    window = causal.to_track(taps, delay)
-    start, stop = race_span(record, window)
+    """Recommend a filter for signals like these, after trying it on them as they are.
+
+    Several outputs get one filter, whose taps cover all their responses.
+    """
+    inputs, outputs = paired_sources(x, d)
+    records = Record.each(inputs, outputs)
+    structure = Structure.covering([checked_structure(r, taps, delay) for r in records], taps)
+    window = replace(structure, leading=None).to_track(taps, delay)
+    start, stop = race_span(records[0], window)
     start -= window.delay  # the filter makes its own delay
-    inputs = record.x.source.read(start, stop).reshape(stop - start, *record.input_shape)
-    output = record.d.source.read(start, stop)[:, 0]
-    outcome = _tried(inputs, output, window)
+    x, d = (s.read(start, stop).reshape(-1, *channel_shape(s)) for s in (inputs, outputs))
+    outcome = _tried(x, _at_equal_floors(x, d, window) if len(records) > 1 else d, window)
     if taps is None and not structure.leading:
         outcome = _with_room_to_drift(outcome, delay is None, structure.room)
     arena, chosen = outcome.arena, outcome.chosen
@@ -132,6 +141,14 @@ def advise(
         {FILTERS[t.method].kind: t.energies / np.diff(arena.edges) for t in outcome.trials},
         arena.wiener_curve,
     )
+
+
+def _at_equal_floors(x: Array, d: Array, window: Window) -> Array:
+    """The outputs in units that make each count alike, which changes no filter's settings."""
+    skip = min(window.reach, len(d) // 2)
+    surface = ErrorSurface.from_signals(x, d, window.taps, delay=window.delay, skip=skip)
+    floors = np.maximum(surface.minimum, 1e-10 * surface.power)
+    return (d / np.sqrt(np.where(floors > 0, floors, 1))).astype(d.dtype)
 
 
 def _tried(x: Array, d: Array, window: Window) -> _Outcome:
@@ -203,14 +220,14 @@ def _reasons(outcome: _Outcome, structure: Structure, chose_taps: bool) -> Itera
     if job.delay:
         yield f"d follows x after a dead time of {job.delay:,} samples, which needs no taps."
     if chose_taps and (outcome.drifting or not structure.causal.truncated):
-        yield f"More than {job.taps:,} taps did not lower the error on unseen samples."
+        yield f"A length above {job.taps:,} did not lower the error on unseen samples."
     elif chose_taps:
         yield f"The response goes on past {job.taps:,} taps, the most that this record supports."
     if outcome.drifting:
         gain = ratio_db(arena.floor, chosen.settled)
         yield f"The system drifts: tracking it beats the best fixed weights by {gain:.1f} dB."
     else:
-        yield "The system looks fixed, so the setting is the fastest that keeps close to the floor."
+        yield "The system looks fixed, so the setting is one that keeps close to the floor."
     if len(outcome.trials) > 1:
         tried = ", ".join(
             f"{FILTERS[trial.method].kind} {ratio_db(trial.settled, arena.power):.1f} dB"
@@ -218,6 +235,6 @@ def _reasons(outcome: _Outcome, structure: Structure, chose_taps: bool) -> Itera
             if math.isfinite(trial.settled)
         )
         yield f"Tried at their best settings on {len(arena.d):,} samples: {tried}."
-        yield f"{kind} is the cheapest that settles as low as any and in good time."
+        yield f"{kind} settles as low as any and in good time, and none that does is much cheaper."
     if (gap := ratio_db(chosen.settled, max(arena.floor, arena.least))) > 1:
         yield f"It stayed {gap:.1f} dB above the Wiener floor: the trial may be too short."

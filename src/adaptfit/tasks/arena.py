@@ -23,7 +23,9 @@ _RESOLUTION = 1e-13
 # A filter's pace halves from one gear to the next, and gear 0 is its fastest.
 _FIRST_GEAR, _UNTUNED_GEAR, _LAST_GEAR = 4, 6, 16
 # The error that is given up for faster convergence: 0.15 dB.
-_SPEED_PREMIUM = 1.035
+SPEED_PREMIUM = 1.035
+# On a fixed system, RLS remembers this many times the length of the trial.
+_MEMORY = 4
 # Nanoseconds in one trial, up to which a filter is tuned, and up to which it is tried at all.
 _TUNED_WORK, _MAX_WORK = 1e9, 4e10
 
@@ -32,7 +34,11 @@ def race_span(record: Record, window: Window, samples: int | None = None) -> tup
     """A lively stretch of d, with `samples` samples after the delay line has filled if it can."""
     length = samples or max(1 << 18, 128 * window.size(record.inputs))
     start, stop = record.liveliest(length + window.taps - 1 + abs(window.delay))
-    return start + max(window.delay, 0), stop + min(window.delay, 0)
+    # Filters are judged on the second half, where silence would make them all look alike.
+    first, last = record.sounding(start, stop, 8 * window.size(record.inputs) + abs(window.delay))
+    if last == stop:  # the sound may go on
+        last = stop = min(stop + first - start, record.samples)
+    return max(first + window.delay, start), min(last + window.delay, stop)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,21 +57,26 @@ class Trial:
 
 
 class Arena:
-    """With `full_line`, the first samples only fill each filter's delay line, as theory assumes."""
+    """With `full_line`, the first samples only fill each filter's delay line, as theory assumes.
+
+    The powers of several outputs are added.
+    """
 
     def __init__(self, x: Array, d: Array, taps: int, delay: int, full_line: bool = False) -> None:
         skip = min(delay + taps - 1, len(d) // 2)
         self.surface = ErrorSurface.from_signals(x, d, taps, delay=delay, skip=skip)
         line = np.pad(x.reshape(len(x), -1), ((delay + taps - 1, 0), (0, 0)))[: len(x) + taps - 1]
-        fitted = lags.convolve(lags.in_double(line), self.surface.optimum.reshape(-1, 1))
+        fitted = lags.convolve(
+            lags.in_double(line), self.surface.optimum.reshape(self.surface.size, -1)
+        )
         self.lead_in = lead = skip if full_line else 0
         self._past = x[:lead], d[:lead]
         self.x, d = x[lead:], d[lead:]
-        self.d, self.residual = d, d - fitted[lead:, 0]
+        self.d, self.residual = d, d - fitted[lead:].reshape(d.shape)
         self.job = Job(taps, delay, self.surface.size, float(self.surface.R.trace().real))
         # Bins that widen with time, as a learning curve slows.
         self.edges = np.unique(np.r_[0, np.geomspace(1, len(d), 300).round()]).astype(int)
-        self.power = self._late(d - d.mean()) or self._late(d)
+        self.power = self._late(d - d.mean(axis=0)) or self._late(d)
         self.floor = self._late(self.residual)
         self.wiener_curve = self.binned(np.abs(self.residual) ** 2) / np.diff(self.edges)
         self.least = max(_RESOLUTION * self.power, np.finfo(float).tiny)
@@ -76,7 +87,8 @@ class Arena:
         return float(np.vdot(late, late).real / len(late))
 
     def binned(self, powers: Array) -> Array:
-        return np.add.reduceat(powers, self.edges[:-1], dtype=float)
+        sums = np.add.reduceat(powers, self.edges[:-1], dtype=float)
+        return sums.reshape(len(sums), -1).sum(axis=1)
 
     def value(self, trial: Trial) -> float:
         """The trial's step or forgetting factor."""
@@ -103,7 +115,7 @@ class Arena:
 
     def offset_cost(self) -> float:
         """The decibels that the Wiener floor would gain if the signals' means were removed."""
-        x, d = self.x - self.x.mean(axis=0), self.d - self.d.mean()
+        x, d = self.x - self.x.mean(axis=0), self.d - self.d.mean(axis=0)
         if self._late(self.d - d) < 0.1 * self.floor and np.abs(self.x - x).max() < 0.1 * x.std():
             return 0.0
         centred = Arena(x, d, self.job.taps, self.job.delay)
@@ -124,7 +136,20 @@ class Arena:
         return max(trial.settled if tracking else trial.strayed, self.least)
 
     def tuned(self, method: str, tracking: bool) -> Trial:
-        """The fastest setting that settles about as low as any."""
+        """The fastest setting that settles about as low as any, but for RLS on a fixed system.
+
+        There, forgetting gains no speed and loses what rare sounds have taught. It pays only where
+        the first samples mislead, as when the record starts in mid-signal.
+        """
+        if method != "rls" or tracking:
+            return self._fastest(method, tracking)
+        gear = math.ceil(math.log2(_MEMORY * len(self.d) / (2 * self.job.size)))
+        lasting = self.trial(method, max(gear, _UNTUNED_GEAR))
+        fastest = self._fastest(method, tracking)
+        as_low = self.score(lasting, tracking) <= SPEED_PREMIUM * self.score(fastest, tracking)
+        return lasting if as_low else fastest
+
+    def _fastest(self, method: str, tracking: bool) -> Trial:
         if not self.is_quick(method):
             return self.trial(method, _UNTUNED_GEAR)
         scores: dict[int, float] = {}
@@ -137,7 +162,7 @@ class Arena:
             if scores[gear + 1] > 1.2 * min(scores.values()):
                 break
             scores[gear] = self.score(self.trial(method, gear), tracking)
-        limit = _SPEED_PREMIUM * min(scores.values())
+        limit = SPEED_PREMIUM * min(scores.values())
         return self.trial(method, min(gear for gear, score in scores.items() if score <= limit))
 
     def race(
@@ -161,7 +186,7 @@ class Arena:
         if max(trial.settled, self.least) > 0.89 * self.floor:
             return False
         halves = np.split(self.residual, [len(self.d) // 2])
-        moved = np.concatenate([np.roll(half, len(half) // 2) for half in halves])
+        moved = np.concatenate([np.roll(half, len(half) // 2, axis=0) for half in halves])
         control = (self.d - self.residual + moved).astype(np.result_type(self.x, self.d))
         try:
             _, error = self.make(trial).process(self.x, control)

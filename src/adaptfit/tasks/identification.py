@@ -14,7 +14,7 @@ from adaptfit.core.progress import progress_bar
 from adaptfit.surface.measuring import check_size
 from adaptfit.tasks.arena import Arena, race_span
 from adaptfit.tasks.candidates import FILTERS
-from adaptfit.tasks.identification_colour import autocorrelation
+from adaptfit.tasks.identification_colour import autocorrelation, whitener
 from adaptfit.tasks.identification_estimate import Estimate
 from adaptfit.tasks.identification_folds import Folds
 from adaptfit.tasks.identification_record import Record, Window
@@ -108,10 +108,15 @@ def checked_structure(
 def _by_least_squares(estimate: Estimate) -> tuple[Model, dict[str, Any]]:
     record, window = estimate.record, estimate.window
     trace, correlation = Trace.starting(record.samples, record.rows(window)[0]), np.zeros(())
-    for d, residual in estimate.residuals():
+    weighted = weight = 0.0
+    for d, residual, loudness in estimate.residuals():
+        weighted, weight = weighted + loudness @ np.abs(residual) ** 2, weight + loudness.sum()
         trace.add(d, residual)
         correlation = correlation + autocorrelation(residual)
     errors, offset_error = estimate.standard_errors(correlation)
+    # The weights rest on the loud passages, so what counts is the noise there.
+    if weighted > weight * (noise := correlation[0].real / trace.sums[0].sum()) > 0:
+        errors *= math.sqrt(weighted / weight / noise)
     model = _model(record, window, estimate.weights, estimate.offset)
     return model, {
         "settings": {},
@@ -201,6 +206,10 @@ def _model(record: Record, window: Window, weights: Array, offset: complex) -> M
     return replace(best, resting_output=np.asarray(best.resting_output).item())
 
 
+def _is_predictable(residual: Array) -> bool:
+    return whitener(autocorrelation(residual), len(residual))[1] < 0.05
+
+
 def _notes(
     estimate: Estimate, structure: Structure, useful: bool, measured: dict[str, Any]
 ) -> Iterable[str]:
@@ -221,6 +230,11 @@ def _notes(
         yield (
             "The response goes on past the longest model tried."
             " Past outputs, more taps or a longer record may do better."
+        )
+    elif measured["residual_db"] > -10 and _is_predictable(measured["_trace"].close_up[1]):
+        yield (
+            "The residual is large and far from white. Remove any trend from d,"
+            " or try past outputs if the system is slow or integrates."
         )
     if estimate.rank < len(estimate.weights):
         yield (

@@ -21,7 +21,7 @@ class Echoes:
         start, stop = record.liveliest(max(_VALUES // record.inputs, 1 << 14))
         self._x, self._d = record.x.read(start, stop), record.d.read(start, stop)[:, 0]
         self._record, samples = record, stop - start
-        before, after = min(MAX_LAG, samples // 4), min(MAX_LAG, samples // 2)
+        before, after = min(MAX_LAG, samples // 4), min(MAX_LAG, 3 * samples // 4)
         self._lags = np.arange(-before, after + 1)
         self._line = np.pad(
             np.column_stack(list(map(whitened, self._x.T))), ((after, before), (0, 0))
@@ -34,7 +34,7 @@ class Echoes:
             Record.of(self._x, self._d) if len(self._d) < self._record.samples else self._record
         )
         residual = np.zeros(len(self._d), np.result_type(self._x, self._d))
-        blocks = [block for _, block in Estimate.fit(excerpt, window).residuals()]
+        blocks = [block for _, block, _ in Estimate.fit(excerpt, window).residuals()]
         residual[slice(*excerpt.rows(window))] = np.concatenate(blocks)
         above_rounding = np.linalg.norm(residual) > 1e-6 * np.linalg.norm(self._d)
         outside = (self._lags < window.delay) | (self._lags >= window.delay + window.taps)

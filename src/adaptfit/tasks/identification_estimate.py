@@ -8,6 +8,7 @@ import numpy as np
 from adaptfit.core.blocks import spans
 from adaptfit.core.checks import Array
 from adaptfit.surface import lags, measuring
+from adaptfit.surface.roots import column_scales
 from adaptfit.tasks import identification_colour as colour
 from adaptfit.tasks.identification_folds import Products
 from adaptfit.tasks.identification_record import Record, Window
@@ -76,14 +77,16 @@ class Estimate:
         x_level, d_level = self._levels
         return (d_level - np.tile(x_level, self.window.taps) @ weights).item()
 
-    def residuals(self) -> Iterator[tuple[Array, Array]]:
-        """Yield d and the error of its one-step prediction, over `record.rows`."""
+    def residuals(self) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield d, its one-step prediction error and the loudness of x, in `record.rows`."""
         record, window = self.record, self.window
         channels = record.inputs + bool(window.past_outputs)
         spread = np.zeros((window.depth * channels, 1), self.weights.dtype)
         spread[window.columns(record.inputs), 0] = self.weights
+        levels = column_scales(self._bowl.R[: record.inputs, : record.inputs], record.inputs)
         for line, d in record.lines(window, *record.rows(window)):
-            yield d[:, 0], d[:, 0] - self.constant - lags.convolve(line, spread)[:, 0]
+            loudness = lags.row_energies(line[:, : record.inputs] / levels, window.depth)
+            yield d[:, 0], d[:, 0] - self.constant - lags.convolve(line, spread)[:, 0], loudness
 
     def standard_errors(self, correlation: Array) -> tuple[Array, float]:
         """Of the weights and of the offset, given the autocorrelation sums of the residual.
@@ -103,7 +106,7 @@ class Estimate:
         if len(whitener) > 1 and not self.window.past_outputs:
             shaping = colour.shaping_filter(whitener)
             columns = np.arange(size)
-            shaped = Products(self._shaped(shaping), self.window.taps).matrix(columns)[:-1, :-1]
+            shaped = Products.of(self._shaped(shaping), self.window.taps).matrix(columns)[:-1, :-1]
             shaped[0] *= shaping.sum().conj()
             shaped[:, 0] *= shaping.sum()
             influence = wanted @ root.conj().T

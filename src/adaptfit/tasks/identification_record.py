@@ -23,6 +23,15 @@ def read_at_rest(source: Source, start: int, stop: int, rest: Array) -> Array:
     return np.where((index < 0) | (index >= source.samples), rest, block)
 
 
+class _Channel:
+    def __init__(self, source: Source, index: int) -> None:
+        self._source, self._index = source, index
+        self.samples, self.channels, self.rate = source.samples, 1, source.rate
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._source.read(start, stop)[:, self._index, None]
+
+
 @dataclass(frozen=True, eq=False)
 class Centred:
     """A signal less its mean. `rest` is the level that it is taken to hold outside the record."""
@@ -89,7 +98,10 @@ class Record:
     def of(cls, x: ArrayLike | Source, d: ArrayLike | Source) -> "Record":
         inputs, output = paired_sources(x, d)
         if output.channels != 1:
-            raise ValueError(f"d has {output.channels} channels; give one output at a time")
+            raise ValueError(
+                f"d has {output.channels} channels; give one output at a time, such as d[:, 0],"
+                " since each has a delay and a length of its own"
+            )
         if inputs.samples < MIN_SAMPLES:
             raise ValueError(f"x and d hold {inputs.samples} samples; give at least {MIN_SAMPLES}")
         signals = [Centred.of(inputs), Centred.of(output)]
@@ -97,6 +109,11 @@ class Record:
             signals = [replace(signal, rest=signal.opening_level()) for signal in signals]
         shape = channel_shape(inputs)
         return cls(signals[0], signals[1], inputs.samples, inputs.channels, shape, single_event)
+
+    @classmethod
+    def each(cls, x: Source, d: Source) -> "list[Record]":
+        """A record for each channel of d."""
+        return [cls.of(x, _Channel(d, index)) for index in range(d.channels)]
 
     def rows(self, *windows: Window) -> tuple[int, int]:
         """The span of samples on which these models can be judged."""
@@ -126,6 +143,20 @@ class Record:
         totals = np.convolve(shares, np.ones(min(8, len(shares))), "valid")
         start = min(size * int(np.argmax(totals >= totals.max() / 2)), self.samples - samples)
         return start, start + samples
+
+    def sounding(self, start: int, stop: int, least: int) -> tuple[int, int]:
+        """The span without long silences of x at its ends, if that leaves `least` samples."""
+        size = max(-(-(stop - start) // 64), 32)
+        levels = np.array([self.x.read(*span).var(axis=0) for span in spans(start, stop, size)])
+        loud = np.flatnonzero((levels > 1e-4 * np.quantile(levels, 0.9, axis=0)).any(axis=1))
+        if not len(loud):
+            return start, stop
+        first, last = start + size * max(int(loud[0]) - 1, 0), start + size * (int(loud[-1]) + 1)
+        return (
+            (first, min(last, stop))
+            if least <= last - first < 0.75 * (stop - start)
+            else (start, stop)
+        )
 
 
 def _changes_once(x: Source) -> bool:

@@ -37,6 +37,19 @@ class Structure:
     def best(self) -> Choice:
         return self.leading or self.causal
 
+    @classmethod
+    def covering(cls, each: "list[Structure]", taps: int | None) -> "Structure":
+        """One structure for several outputs, around those that x explains."""
+        explained = [structure for structure in each if structure.best.useful] or each[:1]
+        if leading := [structure for structure in explained if structure.leading]:
+            return min(leading, key=lambda structure: structure.best.window.delay)
+        choices = [structure.causal for structure in explained]
+        first = min(choice.window.delay for choice in choices)
+        needed = max(choice.window.delay + choice.window.taps for choice in choices) - first
+        window = Window(first, taps or min(needed, max(explained[0].room, choices[0].window.taps)))
+        truncated = window.taps < needed or any(choice.truncated for choice in choices)
+        return replace(explained[0], causal=Choice(window, choices[0].useful, truncated))
+
     def to_track(self, taps: int | None, delay: int | None) -> Window:
         """The window for a filter, which may learn a changing system where fixed weights fail."""
         if self.best.useful:
@@ -140,33 +153,35 @@ def _grown(record: Record, first: int, last: int, earliest: int, widest: int | N
     while True:
         room = _room(record, first, widest)
         window = Window(first, min(last - first, room))
-        choice = _trimmed(record, window)
-        lead_in, end = choice.window.delay - first, choice.window.delay + choice.window.taps
+        folds = Folds(record, window, record.rows(window))
+        spread = 512 if window.taps <= 1024 else 128  # more would cost as much as the factor
+        end = _fewest_taps(folds, window.columns(record.inputs), window.taps, spread, 0)
+        open_after = end > 0.75 * window.taps or (record.single_event and not end)
+        if open_after and window.taps < room and window.taps > 256:
+            last += window.taps  # the start can wait: trimming it costs as much again
+            continue
+        choice = _trimmed_at_start(record, folds, Window(first, end))
+        lead_in = choice.window.delay - first
         open_before = choice.useful and first > earliest and lead_in < min(8, window.taps / 8)
-        open_after = choice.useful and end - first > 0.75 * window.taps
-        open_after |= record.single_event and not choice.useful
         if window.taps == room or not (open_before or open_after):
-            return replace(choice, truncated=open_after and end - first > 0.95 * room > 4)
+            return replace(choice, truncated=open_after and end > 0.95 * room > 4)
         if open_before:
             first = max(earliest, first - min(window.taps, room - window.taps + 1) // 2)
         last += window.taps * open_after
 
 
-def _lengths(taps: int, spread: int, longest: int) -> Array:
-    """The lengths to try: `spread` of them up to `taps`, and all the shortest and `longest`."""
+def _fewest_taps(folds: Folds, columns: Array, taps: int, spread: int, longest: int) -> int:
+    """The taps needed, in this order: of `spread` lengths, all the shortest and the `longest`."""
     even = np.linspace(0, taps, spread).round().astype(int)
-    return np.unique(np.clip(np.r_[even, :64, taps - longest : taps], 0, taps))
+    lengths = np.unique(np.clip(np.r_[even, :64, taps - longest : taps], 0, taps))
+    return int(lengths[folds.simplest(columns, len(columns) // taps * lengths)])
 
 
-def _trimmed(record: Record, window: Window) -> Choice:
-    """Cut useless taps from the end of a window, and then from its start."""
-    folds, inputs = Folds(record, window, record.rows(window)), record.inputs
-    lengths = _lengths(window.taps, 512, 0)
-    place = folds.simplest(window.columns(inputs), inputs * lengths)
-    if not (end := int(lengths[place])):
+def _trimmed_at_start(record: Record, folds: Folds, window: Window) -> Choice:
+    """Cut useless taps from the start of a window."""
+    if not (end := window.taps):
         return Choice(Window(0, 1), useful=False)
-    lengths = _lengths(end, 64, 512)
-    taps = int(lengths[folds.simplest(np.arange(inputs * end)[::-1], inputs * lengths)]) or end
+    taps = _fewest_taps(folds, window.columns(record.inputs)[::-1], end, 64, 512) or end
     return Choice(Window(window.delay + end - taps, taps), useful=True)
 
 
