@@ -13,6 +13,7 @@ from adaptfit.fitting.workspace import Status
 from tests.fitting.test_single import nist_runs
 
 DECAY = "a*exp(-x/tau) + c"
+PEAK = "a*exp(-((x - m)/w)**2/2) + c"
 START = {"a": 50, "tau": 2, "c": 1}
 X = np.linspace(0, 8, 20)
 
@@ -198,6 +199,53 @@ def test_odd_shapes_and_storage(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("formula", "ranges", "start"),
+    [
+        (PEAK, {"a": (0.1, 90), "m": (1, 7), "w": (0.3, 0.6), "c": (1, 2)}, (1, 4, 0.5, 1)),
+        (PEAK, {"a": (1, 2), "m": (1, 7), "w": (0.3, 0.6), "c": (1, 2)}, None),
+        ("a*sin(w*x + p)", {"a": (1, 2), "w": (1, 8), "p": (-3, 3)}, None),
+        (
+            "a*exp(-((x - m)/v)**2) + b*exp(-((x - n)/w)**2)",
+            {"a": (1, 3), "m": (1, 3), "v": (0.4, 1), "b": (1, 3), "n": (5, 7), "w": (0.4, 1)},
+            None,
+        ),
+    ],
+)
+def test_signs_phases_and_order_are_the_same_throughout(formula, ranges, start):
+    rng, x = np.random.default_rng(0), np.linspace(0, 8, 60)
+    truth = {name: rng.uniform(*ends, (200, 1)) for name, ends in ranges.items()}
+    Y = eval(formula, {"exp": np.exp, "sin": np.sin, "x": x} | truth) + rng.normal(
+        0, 0.01, (200, 60)
+    )
+    many = af.fit_many(formula, x, Y, start)
+    for name, values in truth.items():
+        assert (np.abs(many.params[name] - values[:, 0]) < 6 * many.stderr[name]).all()
+    for index in range(30 if start else 3):
+        assert_agrees(many, index, af.fit(formula, x, Y[index], start))
+
+
+@pytest.mark.parametrize("loss", ["squares", "poisson", "huber"])
+@pytest.mark.parametrize("start", [START, None])
+def test_a_saturated_pixel_is_not_converged(loss, start):
+    Y = decays(6)
+    Y[2], Y[2, 0] = 65535, np.nan
+    assert af.fit_many(DECAY, X, Y, start, loss=loss).converged.tolist() == [1, 1, 0, 1, 1, 1]
+
+
+def test_a_gap_in_a_map_of_fixed_values_spoils_one_curve():
+    many = af.fit_many(DECAY, X, decays(3), START, fixed={"c": [8, np.nan, 8]})
+    assert many.status.tolist() == [0, Status.BAD_DATA, 0]
+
+
+def test_variables_may_be_stacked_as_for_fit():
+    Y, x = decays(3), np.array([X, X**2])
+    single = af.fit("a*x1 + b*x2", x, Y[1])
+    assert_agrees(af.fit_many("a*x1 + b*x2", x, Y), 1, single)
+    assert_agrees(af.fit_many(lambda x, a, b: a * x[0] + b * x[1], x, Y), 1, single)
+    assert_agrees(af.fit_many(lambda x, a, b: a * x[:, 0] + b * x[:, 1], x.T, Y), 1, single)
+
+
+@pytest.mark.parametrize(
     ("changes", "reason"),
     [
         ({"x": X[:5]}, "x is shaped"),
@@ -238,6 +286,12 @@ def check_cuda_against_cpu():
         for name in START:
             np.testing.assert_allclose(gpu.params[name], cpu.params[name], rtol=1e-9)
             np.testing.assert_allclose(gpu.stderr[name], cpu.stderr[name], rtol=1e-8)
+    there = {"sigma": cuda.to_device(1 + X), "fixed": {"c": cuda.to_device(np.full(2, 8.0))}}
+    gpu = af.fit_many(DECAY, cuda.to_device(X), cuda.to_device(Y), START, device="cuda", **there)
+    cpu = af.fit_many(DECAY, X, Y, START, sigma=1 + X, fixed={"c": 8})
+    np.testing.assert_allclose(gpu.params["tau"], cpu.params["tau"], rtol=1e-9)
+    with pytest.raises(ValueError, match="not contiguous"):
+        af.fit_many(DECAY, X, cuda.to_device(np.asfortranarray(Y)), START, device="cuda")
 
 
 def test_cuda_in_the_simulator():

@@ -471,3 +471,44 @@ def test_results_print_and_survive_storage(tmp_path):
         assert str(copy) == str(result)
         assert copy.predict([1, 2]) == pytest.approx(decay(np.array([1, 2]), **result.params))
         assert copy.band(X)[0] == pytest.approx(result.band(X)[0])
+
+
+def test_a_large_offset_does_not_pass_a_poor_fit_as_exact():
+    result = af.fit(DECAY, X, Y + 1e12, START)
+    assert result.params["tau"] == pytest.approx(af.fit(DECAY, X, Y).params["tau"], rel=1e-3)
+
+
+@pytest.mark.parametrize("level", [65535, 3.3, 1e-7])
+def test_constant_data_determines_no_shape(level):
+    result = af.fit("b + (t - b)/(1 + (k/x)^h)", X, np.full(40, level), (0, 1, 1, 1))
+    assert {"k", "h"} <= set(result.undetermined)
+
+
+def test_a_false_trace_is_noticed_from_a_start_of_zero():
+    result = af.fit(lambda x, a, b: a * (x - np.asarray(x).mean()) + b, X, Y, (0, 0))
+    assert result.params["a"] == pytest.approx(np.polyfit(X, Y, 1)[0])
+
+
+def test_a_step_outside_the_domain_of_math_is_taken_back():
+    def model(x, a, square, c):
+        return [a * math.exp(-t / math.sqrt(square)) + c for t in x]
+
+    assert af.fit(model, X, Y, (1, 400, 0)).rss == pytest.approx(af.fit(DECAY, X, Y).rss)
+    with pytest.raises(ValueError, match="broadcast"):
+        af.fit(lambda x, a: a * x + np.ones(3), X, Y, [1])
+
+
+@pytest.mark.parametrize("centre", [1.2, 6.9])
+def test_a_broad_dip_is_not_taken_for_a_peak_near_the_edge(centre):
+    y = 60 * np.exp(-(((X - centre) / 0.55) ** 2) / 2) + NOISE
+    result = af.fit("a*exp(-((x - m)/w)**2/2) + c", X, y, (1, 4, 0.5, 1))
+    assert vector(result.params) == pytest.approx([60, centre, 0.55, 0], abs=0.1)
+
+
+@pytest.mark.parametrize("loss", ["cauchy", "tukey"])
+def test_a_spike_at_the_steep_end_is_an_outlier(loss):
+    y = 2 * np.exp(-X / 0.8) + NOISE
+    y[0] = 7
+    single, many = (f(DECAY, X, y, START, loss=loss) for f in (af.fit, af.fit_many))
+    assert single.params["tau"] == pytest.approx(0.8, abs=0.1)
+    assert many.params["tau"] == pytest.approx(single.params["tau"], abs=1e-3)

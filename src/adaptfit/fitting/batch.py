@@ -1,5 +1,6 @@
 """`fit_many`: one model, fitted to every curve of a stack."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
@@ -8,8 +9,7 @@ import numpy as np
 
 from adaptfit.core.checks import Array, check_choice
 from adaptfit.core.errors import Interrupted
-from adaptfit.core.progress import progress_bar
-from adaptfit.fitting import batch_starts
+from adaptfit.fitting import batch_starts, cuda_driver
 from adaptfit.fitting.batch_chunk import Chunk, Plan, Table
 from adaptfit.fitting.batch_passes import Passes
 from adaptfit.fitting.batch_result import ManyFits
@@ -30,6 +30,7 @@ from adaptfit.models.formula import parse
 
 _TOLERANCE = 3e-4
 _FIRST_ITERATIONS = 200
+_MAX_VARIABLES = 32  # in one array
 _UNTRACEABLE = (
     "fit_many needs a formula, or a function made of NumPy's elementwise operations, with "
     "np.where in place of if; for any other function, loop over fit"
@@ -70,10 +71,14 @@ def fit_many(
     tolerance: the distance to the optimum, in standard errors, that counts as there (3e-4).
     """
     loss, loss_scale = read_loss(loss, loss_scale, sigma, absolute_sigma)
-    device = check_choice("device", device, ("cpu", "cuda"))
-    stack = _stack_of(Y, device, executor)
-    bound = bind(model, x, None, start, named_parameters(start, bounds, fixed))
-    _require_suitable(bound)
+    gpu = None
+    if check_choice("device", device, ("cpu", "cuda")) == "cuda":
+        gpu = cuda_driver.current_gpu()
+        x, start, bounds, fixed, sigma, mask = map(
+            cuda_driver.fetch, (x, start, bounds, fixed, sigma, mask)
+        )
+    stack = _stack_of(Y, gpu is not None, executor)
+    bound = _bind(model, x, stack.points, start, named_parameters(start, bounds, fixed))
     names = bound.model.names
     had_starts = _add_parameters(stack, bound, start, bounds, fixed)
     _add_points(stack, bound, sigma, mask)
@@ -84,22 +89,19 @@ def fit_many(
         read_ridge(names, ridge),
         bool(absolute_sigma),
         check_choice("missing", missing, ("refuse", "skip")) == "skip",
-        device=device,
+        gpu=gpu,
         **read_solver(method, max_iterations, tolerance, _FIRST_ITERATIONS, _TOLERANCE),
     )
-    passes = Passes(plan, stack, threads, executor)
+    passes = Passes(plan, stack, threads, executor, progress)
     counts = np.zeros((COUNTS, stack.fits), np.int32)
     table = Table(np.empty((2 * len(names) + 2, stack.fits)), counts)
     table.status[:] = Status.STOPPED
     try:
         if stack.fits:
-            with progress_bar(progress, stack.fits, "fitting") as advance:
-                attempt = (
-                    Chunk.fit
-                    if had_starts
-                    else batch_starts.first_attempt(passes, _selected(stack))
-                )
-                passes.over_all(attempt, table, advance)
+            if had_starts:
+                passes.over_all(Chunk.fit_as_given, table)
+            else:
+                passes.over_all(batch_starts.first_attempt(passes, _selected(stack)), table)
             _require_true_trace(bound.model, stack, table)
             if plan.method != "gauss-newton":
                 batch_starts.retry(passes, table, had_starts, max_iterations is not None)
@@ -108,19 +110,14 @@ def fit_many(
     return _result(plan, stack, table)
 
 
-def _stack_of(Y: Any, device: str, executor: Executor | None) -> Stack:
-    shape = None
-    if device == "cuda":
-        from adaptfit.fitting import cuda_driver
-
-        cuda_driver.require_gpu()
-        if cuda_driver.is_device_array(Y):
-            if executor is not None:
-                raise ValueError("an array on the GPU cannot go to an executor; leave one out")
-            shape, Y = tuple(Y.shape), cuda_driver.as_rows(Y)
-    elif hasattr(Y, "__cuda_array_interface__"):
-        raise ValueError('Y is on a GPU; pass device="cuda"')
-    if shape is None:
+def _stack_of(Y: Any, for_gpu: bool, executor: Executor | None) -> Stack:
+    if cuda_driver.is_device_array(Y):
+        if not for_gpu:
+            raise ValueError('Y is on a GPU; pass device="cuda"')
+        if executor is not None:
+            raise ValueError("an array on the GPU cannot go to an executor; leave one out")
+        shape, Y = tuple(Y.shape), cuda_driver.as_rows(Y)
+    else:
         try:
             Y = Y if is_dask(Y) or np.ma.isMaskedArray(Y) else np.asarray(Y)
         except ValueError:
@@ -135,11 +132,21 @@ def _stack_of(Y: Any, device: str, executor: Executor | None) -> Stack:
     return Stack(shape[:-1], {"y": Y}, {})
 
 
-def _require_suitable(bound: Bound) -> None:
+def _bind(model: Any, x: Any, points: int, start: Any, named: set[str]) -> Bound:
+    """Two axes give each fit its own x, unless the model reads them as several variables."""
+    bound = None
+    if isinstance(x, np.ndarray) and x.ndim == 2 and x.size <= _MAX_VARIABLES * points:
+        with contextlib.suppress(ValueError):
+            bound = bind(model, x, (points,), start, named)
+        with contextlib.suppress(ValueError):
+            plain = bind(model, x, None, start, named)
+            bound = plain if plain.model.expression else bound
+    bound = bound or bind(model, x, None, start, named)
     if bound.model.expression is None:
         raise ValueError(_UNTRACEABLE)
     if bound.left is not None and parse(bound.left).expression.op != "symbol":
         raise ValueError(f"fit_many takes no transformed left side; pass {bound.left} as Y")
+    return bound
 
 
 def _add_parameters(stack: Stack, bound: Bound, start: Any, bounds: Any, fixed: Any) -> bool:

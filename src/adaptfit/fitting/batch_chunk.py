@@ -1,20 +1,23 @@
 """Fitting one chunk of curves, in whichever thread or process it is sent to."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from adaptfit.core.checks import Array
-from adaptfit.fitting import robust
+from adaptfit.fitting import cuda_driver, robust
 from adaptfit.fitting.batch_stack import Curves, on_device, subset
 from adaptfit.fitting.binding import Model, as_double
+from adaptfit.fitting.forms import forms_of
 from adaptfit.fitting.many_kernel import COUNTS, Batch
 from adaptfit.fitting.posing import real_columns, real_model, real_rows
 from adaptfit.fitting.problem import GraphModel, Problem
 from adaptfit.fitting.rescaling import is_extreme
 from adaptfit.fitting.solving import Outcome, pack_settings, solve, solve_batch
 from adaptfit.fitting.workspace import COST, NUMBERS, POINTS, RSS, STATUS, Status
+from adaptfit.models.calculus import is_linear
 from adaptfit.models.graph import Node
 from adaptfit.models.rows import row_code
 
@@ -86,7 +89,7 @@ class Plan:
     method: str
     tolerance: float
     max_iterations: int
-    device: str
+    gpu: int | None  # its number, as every thread has to choose it anew
 
     @property
     def expression(self) -> Node:
@@ -107,7 +110,7 @@ class Chunk:
         y = curves["y"]
         # The GPU reads narrow types as they are, which halves what has to be copied.
         raw = (
-            plan.device == "cuda"
+            plan.gpu is not None
             and y.dtype.kind in "fiu"
             and y.dtype.isnative
             and y.dtype.char not in "eg"
@@ -115,7 +118,10 @@ class Chunk:
         y = y if raw and not np.ma.isMaskedArray(y) else as_double("Y", _on_host(y))
         is_complex = y.dtype.kind == "c"
         given = {name: as_double(name, curves["column", name]) for name in plan.model.variables}
+        start, low, high = (_by_parameter(curves, k, len(names)) for k in ("start", "low", "high"))
         weights = _weights(curves, given, y, plan.skip)
+        if not (room := low <= high).all():  # NaN, as in a map from an earlier fit
+            weights = np.where(room.all(axis=1, keepdims=True), weights, -1.0)
         columns = real_columns(given, is_complex)
         model = real_model(plan.model, columns, is_complex)
         assert isinstance(model, GraphModel)
@@ -124,12 +130,15 @@ class Chunk:
             real_rows(y),
             np.tile(weights, 2) if is_complex else weights,
             np.stack(np.broadcast_arrays(*columns.values()), 1),
-            _by_parameter(curves, "start", len(names)),
-            _by_parameter(curves, "low", len(names)),
-            _by_parameter(curves, "high", len(names)),
+            start,
+            low,
+            high,
             np.sqrt(np.broadcast_to(plan.ridge, (1, len(names)))),
             np.array([plan.loss_scale or 0.0]),
         )
+
+    def fit_as_given(self) -> Table:
+        return self.tidy(self.fit(), borrowed=False)
 
     def fit(self, start: Array | None = None, rows: Array | None = None, **options: Any) -> Table:
         """Fit the curves, or those at `rows`, under the plan's loss."""
@@ -141,6 +150,30 @@ class Chunk:
         if self.plan.loss in robust.TUNING:
             self._set_robust_errors(batch._replace(y=_on_host(batch.y)), table)
         return table
+
+    def tidy(self, table: Table, borrowed: bool) -> Table:
+        """Put the fits in their usual form. What a user's own start led to keeps its order."""
+        if not table.cost.all():
+            self._flag_constant_curves(table)
+        if np.any(self.plan.ridge):  # which tells the forms apart
+            return table
+        forms = forms_of(self.model, self.keys)
+        limits = self.batch.start.T, self.batch.low.T, self.batch.high.T
+        with np.errstate(all="ignore"):
+            forms.fix_signs(table.params, *limits)
+            if borrowed:
+                forms.fix_phases(table.params, *limits)
+                forms.fix_order(table.params, table.errors, *limits)
+        return table
+
+    def _flag_constant_curves(self, table: Table) -> None:
+        """A saturated pixel has no shape, though some shape always fits its rounding errors."""
+        exact = np.flatnonzero((table.cost == 0) & (table.status <= Status.UNDETERMINED))
+        batch = self.rows(self.batch, exact)
+        free = itertools.compress(self.model.names, (batch.low < batch.high).any(axis=0))
+        if len(exact) and not is_linear(self.model.expression, list(free)):
+            y = np.where(batch.weights != 0, batch.y, np.nan)
+            table.status[exact[np.nanmin(y, axis=1) == np.nanmax(y, axis=1)]] = Status.FLAT
 
     @staticmethod
     def rows(batch: Batch, rows: Array) -> Batch:
@@ -157,10 +190,8 @@ class Chunk:
         loss = chosen.pop("loss", plan.loss)
         code = row_code(self.model.expression, self.model.names, self.keys)
         settings = pack_settings(loss, plan.absolute, **chosen)
-        if plan.device == "cuda":
-            from adaptfit.fitting import cuda_driver
-
-            table = Table(*cuda_driver.solve_batch(code, batch, settings))
+        if plan.gpu is not None:
+            table = Table(*cuda_driver.solve_batch(code, batch, settings, plan.gpu))
         elif points <= _MAX_POINTS and len(self.model.names) <= _MAX_PARAMETERS:
             table = Table(*solve_batch(code, batch, settings))
         else:
@@ -197,8 +228,7 @@ class Chunk:
             plain = batch.y - self.model.values(params[:, :, None], columns)
             return np.where(batch.weights != 0, plain * batch.weights, np.nan)
 
-    def _fit_finding_scale(self, batch: Batch, **options: Any) -> Table:
-        """`solving.with_loss_scale` for each curve, and then the fit."""
+    def _settled_spread(self, batch: Batch, loss: str) -> tuple[Array, Array]:
         fits = len(batch.y)
         params = np.array(
             np.broadcast_to(batch.start.clip(batch.low, batch.high), (fits, batch.start.shape[1]))
@@ -215,13 +245,23 @@ class Chunk:
             spread[unsettled], unsettled = new, unsettled[moved]
             if not len(unsettled):
                 break
-            scale = robust.TUNING["huber"] * spread[unsettled]
+            scale = robust.ROUND_TUNING[loss] * spread[unsettled]
             part = self.rows(batch, unsettled)._replace(start=params[unsettled], loss_scale=scale)
-            params[unsettled] = self.solve(part, loss="huber", **robust.ROUND_OPTIONS).params.T
+            params[unsettled] = self.solve(part, loss=loss, **robust.ROUND_OPTIONS).params.T
+        return spread, params
+
+    def _fit_finding_scale(self, batch: Batch, **options: Any) -> Table:
+        """`solving.with_loss_scale` for each curve, and then the fit."""
+        spread, params = self._settled_spread(batch, "huber")
+        if self.plan.loss in robust.REDESCENDING:
+            tighter, other = self._settled_spread(batch, "cauchy")
+            taken = tighter < robust.TIGHTER * spread
+            spread[taken], params[taken] = tighter[taken], other[taken]
         batch = batch._replace(start=params, loss_scale=robust.TUNING[self.plan.loss] * spread)
         table = self.solve(batch, **options)
         self._set_robust_errors(batch, table)
-        table.cost[:] = spread**2 * table.counts[POINTS]  # comparable between attempts
+        with np.errstate(all="ignore"):  # a cost that compares between attempts
+            table.cost[:] = np.sign(table.cost) * spread**2 * table.counts[POINTS]
         return table
 
     def _set_robust_errors(self, batch: Batch, table: Table) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from adaptfit.core.blocks import spans
 from adaptfit.core.checks import Array
+from adaptfit.core.progress import progress_bar
 from adaptfit.core.threads import map_jobs, thread_count
 from adaptfit.fitting.batch_chunk import Chunk, Plan, Table
 from adaptfit.fitting.batch_stack import Curves, Selection, Stack, is_dask, on_device, subset
@@ -26,21 +27,27 @@ class Passes:
     """A fit's answer never depends on which others share its chunk."""
 
     def __init__(
-        self, plan: Plan, stack: Stack, threads: int | None, executor: Executor | None
+        self,
+        plan: Plan,
+        stack: Stack,
+        threads: int | None,
+        executor: Executor | None,
+        progress: bool = False,
     ) -> None:
-        self.plan, self.stack, self.executor = plan, stack, executor
+        self.plan, self.stack, self.executor, self.progress = plan, stack, executor, progress
         self.threads = thread_count(threads)
         self.n = len(plan.model.names)
         self.size = max(1, _CHUNK_SLOPES // (stack.points * (self.n + 2)))
-        if plan.device == "cuda":
+        if plan.gpu is not None:
             # Threads only overlap copies. An array that is on its GPU already stays with this one.
             streams = 1 if on_device(stack.arrays["y"]) else _GPU_THREADS
             self.size, self.threads = 8 * self.size, min(self.threads, streams)
 
-    def over_all(self, attempt: Attempt, table: Table, advance: Callable[[int], object]) -> None:
+    def over_all(self, attempt: Attempt, table: Table) -> None:
         if is_dask(self.stack.arrays["y"]):
-            self._over_blocks(attempt, table, advance)
-        else:
+            self._over_blocks(attempt, table)
+            return
+        with progress_bar(self.progress, self.stack.fits, "fitting") as advance:
             self._run(attempt, self.stack.take, self.stack.fits, self.size, table, advance)
 
     def over(
@@ -48,14 +55,17 @@ class Passes:
     ) -> Table:
         """Some curves, at `effort` times the usual work each, and from `start` if that is given."""
         table = Table.blank(self.n, len(indices), Status.STOPPED)
-        # Curves are fetched many chunks at a time, which matters where they lie on a cluster.
-        for first, last in spans(0, len(indices), 16 * self.size):
-            curves = self.stack.take(indices[first:last])
-            if start is not None:
-                curves |= {("start", j): row[first:last] for j, row in enumerate(start)}
-            take = functools.partial(subset, curves, fits=last - first)
-            size = max(self.size // effort, min(self.size, 16))
-            self._run(attempt, take, last - first, size, table.take(slice(first, last)), int)
+        size = max(self.size // effort, min(self.size, 16))
+        with progress_bar(self.progress, len(indices), "trying other starts") as advance:
+            # Curves are fetched many chunks at a time, which matters where they lie on a cluster.
+            for first, last in spans(0, len(indices), 16 * self.size):
+                curves = self.stack.take(indices[first:last])
+                if start is not None:
+                    curves |= {("start", j): row[first:last] for j, row in enumerate(start)}
+                take = functools.partial(subset, curves, fits=last - first)
+                self._run(
+                    attempt, take, last - first, size, table.take(slice(first, last)), advance
+                )
         return table
 
     def _run(
@@ -86,9 +96,7 @@ class Passes:
         for count in map_jobs(in_place, parts, threads=threads):
             advance(count)
 
-    def _over_blocks(
-        self, attempt: Attempt, table: Table, advance: Callable[[int], object]
-    ) -> None:
+    def _over_blocks(self, attempt: Attempt, table: Table) -> None:
         import dask
 
         places, blocks = zip(*self.stack.blocks(), strict=True)
@@ -100,7 +108,6 @@ class Passes:
             for whole, part in zip(table, answer, strict=True):
                 target = whole.reshape(-1, *self.stack.shape)[(slice(None), *place)]
                 target[...] = part.reshape(target.shape)
-        advance(self.stack.fits)
 
 
 def fit_curves(plan: Plan, attempt: Attempt, curves: Curves) -> Table:
@@ -120,5 +127,5 @@ def _fit_block(plan: Plan, attempt: Attempt, shared: Curves, items: list[Any]) -
     stack = Stack(arrays["y"].shape[:-1], arrays, shared)
     table = Table.blank(len(plan.model.names), stack.fits, Status.STOPPED)
     if stack.fits:
-        Passes(plan, stack, 1, None).over_all(attempt, table, int)
+        Passes(plan, stack, 1, None).over_all(attempt, table)
     return tuple(table)

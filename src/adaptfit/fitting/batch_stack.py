@@ -72,7 +72,7 @@ class Stack:
         if on_device(array):
             return array[selection] if isinstance(selection, slice) else _fetch(array, selection)
         axes = len(self.shape)
-        if not is_dask(array) and _merges(array, axes):
+        if not is_dask(array) and merges(array, axes):
             return array.reshape(self.fits, *array.shape[axes:])[selection]
         if isinstance(selection, slice):
             selection = np.arange(selection.start, selection.stop)
@@ -90,7 +90,7 @@ class Stack:
             yield place, others | {"y": delayed[(*block, 0)]}
 
 
-def _merges(array: Array, axes: int) -> bool:
+def merges(array: Array, axes: int) -> bool:
     """Whether the first axes become one without a copy."""
     steps = [pair for pair in zip(array.shape[:axes], array.strides, strict=False) if pair[0] != 1]
     return all(outer[1] == inner[0] * inner[1] for outer, inner in itertools.pairwise(steps))

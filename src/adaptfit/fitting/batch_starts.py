@@ -46,7 +46,8 @@ def from_library(library: Array, tries: int, keep_given: bool, chunk: Chunk) -> 
     for other in others:
         better = other.beats(best)
         best.put(better, other.take(better))
-    return best
+    guided = keep_given and not np.isnan(batch.start[:, ~linear]).all()
+    return chunk.tidy(best, borrowed=not guided)
 
 
 def first_attempt(passes: Passes, selected: Array, keep_given: bool = True) -> Attempt:
@@ -108,9 +109,9 @@ def _starts_mislead(passes: Passes, table: Table) -> bool:
     places = places[table.status[places] < Status.UNDEFINED]
     if not len(places):
         return False
-    chunk = Chunk(replace(passes.plan, device="cpu"), passes.stack.take(places))
+    chunk = Chunk(replace(passes.plan, gpu=None), passes.stack.take(places))
     rss = table.values[-2, places]
-    poor = np.flatnonzero(2 * rss > _variation(chunk))
+    poor = np.flatnonzero(rss > recovery.POOR * _variation(chunk))
     for row in poor[np.argsort(-rss[poor])][:_PATIENCE]:
         problem = _clean_problem(chunk, row)
         start = chunk.batch.start[row % len(chunk.batch.start)]

@@ -1,9 +1,7 @@
 """A user's formula or function, with its names sorted into columns and parameters."""
 
 import contextlib
-import inspect
 import itertools
-import math
 import re
 import types
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -13,12 +11,14 @@ import numpy as np
 
 from adaptfit.core.checks import Array, as_numbers
 from adaptfit.core.names import match_names
+from adaptfit.fitting.signatures import LastAxis, Picker, parameter_names, signature
 from adaptfit.models.formula import parse, split_equation
 from adaptfit.models.graph import Node, evaluate
-from adaptfit.models.tracing import Tracer, trace, tracers
+from adaptfit.models.tracing import trace, tracers
 
 MAX_PARAMETERS = 1000
 _NUMBERED = re.compile(r"([^\W\d]+)(\d+)")
+_AGREED: set[tuple[Any, Node | None]] = set()  # functions' code, with traces that proved true
 
 
 class Model(NamedTuple):
@@ -47,7 +47,7 @@ class Model(NamedTuple):
             raise ValueError("the fitted function was not saved; call it with result.params")
         arrays = [columns[name] for name in self.variables]
         if self.layout == "table":
-            arrays = [_Picker(columns.__getitem__)]
+            arrays = [Picker(columns.__getitem__)]
         elif self.layout in ("first", "last"):
             arrays = [np.stack(np.broadcast_arrays(*arrays), 0 if self.layout == "first" else -1)]
         return as_numbers("what the model returns", self.function(*arrays, *params))
@@ -182,49 +182,25 @@ def response(left: str, x: Any, y: Any) -> Array:
     return np.asarray(evaluate([formula.expression], values)[0])
 
 
-class _Picker:
-    """Stands for a table, whose columns are taken by key or as attributes."""
-
-    def __init__(self, column: Callable[[str], Any]) -> None:
-        self._column = column
-
-    def __getitem__(self, name: str) -> Any:
-        return self._column(name)
-
-    __getattr__ = __getitem__
-
-
-class _LastAxis(list[Tracer]):
-    """Stands for variables stacked on the last axis, as in x[:, 0] or x.T."""
-
-    def __getitem__(self, key: Any) -> Any:
-        rows, place = key
-        if rows not in (slice(None), Ellipsis):
-            raise TypeError("single rows cannot be traced")
-        return super().__getitem__(place)
-
-    T = property(list.copy)
-
-
 def _bind_function(
     function: Any, layout: str, table: Any, start: Any, named: Collection[str]
 ) -> Bound:
-    arguments, defaults, open_ended = _signature(function)
+    arguments, defaults, open_ended = signature(function)
     if layout != "table":
         columns = _pick(list(table), table)
     else:
-        count = len(_parameter_names(arguments[1:], defaults, open_ended, start))
+        count = len(parameter_names(arguments[1:], defaults, open_ended, start))
         if not (columns := _columns_read(function, table, count)):
             layout, columns = "arguments", _columns_named(arguments, table, named)
     taken = len(columns) if layout == "arguments" else 1
-    names = _parameter_names(arguments[taken:], defaults, open_ended, start)
+    names = parameter_names(arguments[taken:], defaults, open_ended, start)
     if clash := columns.keys() & set(names):
         raise ValueError(f"{clash.pop()!r} names both a column and a parameter; rename one")
     stand_ins: list[Any] = tracers(columns)
     if layout == "table":
-        stand_ins = [_Picker(dict(zip(columns, stand_ins, strict=True)).__getitem__)]
+        stand_ins = [Picker(dict(zip(columns, stand_ins, strict=True)).__getitem__)]
     elif layout in ("first", "last"):
-        stand_ins = [np.array(stand_ins) if layout == "first" else _LastAxis(stand_ins)]
+        stand_ins = [np.array(stand_ins) if layout == "first" else LastAxis(stand_ins)]
     expression = trace(function, *stand_ins, *tracers(names))
     label = getattr(function, "__name__", "function").strip("<>")
     model = Model(label, names, tuple(columns), layout, expression, function)
@@ -243,7 +219,7 @@ def _columns_read(function: Any, table: Any, count: int) -> dict[str, Array]:
 
     # One that takes an array fails here at once, and one that is at fault fails again later.
     with np.errstate(all="ignore"), contextlib.suppress(Exception):
-        function(_Picker(column), *np.ones(count))
+        function(Picker(column), *np.ones(count))
     return columns
 
 
@@ -265,49 +241,12 @@ def _columns_named(
     return {name: _as_array(table[header]) for name, header in found.items()}
 
 
-def _signature(function: Any) -> tuple[Sequence[str], dict[str, Any], bool]:
-    """The positional arguments, their defaults, and whether there is a *args."""
-    if type(function) is types.FunctionType and not function.__dict__:  # inspect takes 10 µs
-        code = function.__code__
-        names = code.co_varnames[: code.co_argcount]
-        defaults = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
-        return names, defaults, bool(code.co_flags & inspect.CO_VARARGS)
-    listed = inspect.signature(function).parameters.values()
-    positional = [p for p in listed if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    defaults = {p.name: p.default for p in positional if p.default is not p.empty}
-    return [p.name for p in positional], defaults, any(p.kind == p.VAR_POSITIONAL for p in listed)
-
-
-def _parameter_names(
-    arguments: Sequence[str], defaults: Mapping[str, Any], open_ended: bool, start: Any
-) -> tuple[str, ...]:
-    """An argument is left at its default if that is no number, or a list of starts stops short."""
-    keyed = hasattr(start, "keys")
-    listed = math.inf if start is None or keyed else len(list(start)) if np.iterable(start) else 1
-    names: list[str] = []
-    for name in arguments:
-        if name in defaults and (len(names) >= listed or not _is_start(name, defaults, start)):
-            return tuple(names)
-        names.append(name)
-    if open_ended and start is None:
-        raise ValueError("a function with *args needs start, to say how many parameters it has")
-    if open_ended and keyed:
-        names += [name for name in list(start.keys()) if name not in names]
-    elif open_ended:
-        names += [f"p{index}" for index in range(len(names), int(listed))]
-    return tuple(names)
-
-
-def _is_start(name: str, defaults: Mapping[str, Any], start: Any) -> bool:
-    number = isinstance(defaults[name], int | float) and not isinstance(defaults[name], bool)
-    return number or (hasattr(start, "keys") and name in start)
-
-
 def traces_truly(model: Model, params: Array, columns: Mapping[str, Array]) -> bool:
     """Whether a function computes what its trace does. Each pair that agrees is tried once."""
     key = (getattr(model.function, "__code__", None), model.expression)
     if model.function is None or model.expression is None or key in _AGREED:
         return True
+    params = np.where(params == 0, 1e-3, params)  # a factor of 0 would hide any difference
     with np.errstate(all="ignore"):
         called, traced = model.call(params, columns), model.values(params, columns)
         size = np.max(np.abs(called), where=np.isfinite(called), initial=0)
@@ -318,6 +257,3 @@ def traces_truly(model: Model, params: Array, columns: Mapping[str, Array]) -> b
             _AGREED.clear()
         _AGREED.add(key)
     return bool(agree)
-
-
-_AGREED: set[tuple[Any, Node | None]] = set()

@@ -3,28 +3,31 @@
 import math
 import queue
 import threading
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from adaptfit.core.checks import Array
-from adaptfit.fitting.batch_stack import on_device
+from adaptfit.fitting.batch_stack import merges, on_device
 from adaptfit.fitting.many_kernel import COUNTS, Batch
 from adaptfit.models.rows import RowCode
 
 MAX_PARAMETERS = 32  # a thread's memory grows with their square
 _THREADS_PER_BLOCK = 64
 _LAUNCH = threading.Lock()
-_IDLE: "queue.LifoQueue[_Channel]" = queue.LifoQueue()
+_IDLE: "dict[int, queue.LifoQueue[_Channel]]" = defaultdict(queue.LifoQueue)  # by GPU
 
 
-def require_gpu() -> None:
+def current_gpu() -> int:
+    """The number of the GPU that this thread has chosen, or else 0."""
     advice = 'install the extra with pip install "adaptfit[cuda]"'
     try:
         from numba import cuda
 
         if cuda.is_available():
-            return
+            return int(getattr(cuda.gpus.current, "id", 0))
         reason = "no NVIDIA GPU with a working driver was found"
         if getattr(cuda, "implementation", "") != "NVIDIA":
             reason += f", and numba-cuda is missing; {advice}"
@@ -37,17 +40,32 @@ def is_device_array(array: Any) -> bool:
     return on_device(array) or hasattr(array, "__cuda_array_interface__")
 
 
-def as_rows(array: Any) -> Any:
-    """A CuPy, PyTorch or Numba array as (fits, points), in the memory where it lies."""
+def fetch(value: Any) -> Any:
+    """An argument with its arrays on the host, where checks and starts are worked out."""
+    if isinstance(value, Mapping):
+        return {key: fetch(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return (list if isinstance(value, list) else tuple)(map(fetch, value))
+    return _view(value).copy_to_host() if is_device_array(value) else value
+
+
+def _view(array: Any) -> Any:
     from numba import cuda
 
     cuda.synchronize()  # PyTorch does not say which stream is still writing it
-    view = array if on_device(array) else cuda.as_cuda_array(array)
+    return array if on_device(array) else cuda.as_cuda_array(array)
+
+
+def as_rows(array: Any) -> Any:
+    """A CuPy, PyTorch or Numba array as (fits, points), in the memory where it lies."""
+    view = _view(array)
+    # Numba's reshape takes a transposed array for a plain one, which would mix the curves.
+    if not merges(view, view.ndim) or view.strides[-1] != view.dtype.itemsize:
+        raise ValueError(
+            "Y is on the GPU but is not contiguous; use cupy.ascontiguousarray or Y.contiguous()"
+        )
     *shape, points = view.shape
-    try:
-        return view if view.ndim == 2 else view.reshape(math.prod(shape), points)
-    except NotImplementedError:
-        raise ValueError("Y is on the GPU but is not contiguous; make it so there") from None
+    return view.reshape(math.prod(shape), points)
 
 
 class _Channel:
@@ -79,17 +97,28 @@ class _Channel:
         return device
 
 
-def solve_batch(code: RowCode, batch: Batch, settings: Array) -> tuple[Array, Array]:
+def solve_batch(code: RowCode, batch: Batch, settings: Array, gpu: int) -> tuple[Array, Array]:
     """As `solving.solve_batch`. `batch.y` may be on the device, and of any real type."""
+    from numba import cuda
+
+    if (n := batch.start.shape[1]) > MAX_PARAMETERS:
+        raise ValueError(f'device="cuda" takes up to {MAX_PARAMETERS} parameters, not {n}')
+    with cuda.gpus[gpu]:
+        try:
+            channel = _IDLE[gpu].get_nowait()
+        except queue.Empty:
+            channel = _Channel()
+        answer = _solve_on(channel, code, batch, settings)
+    _IDLE[gpu].put(channel)
+    return answer
+
+
+def _solve_on(
+    channel: _Channel, code: RowCode, batch: Batch, settings: Array
+) -> tuple[Array, Array]:
     from adaptfit.fitting.cuda_kernel import build
 
     fits, n = batch.y.shape[0], batch.start.shape[1]
-    if n > MAX_PARAMETERS:
-        raise ValueError(f'device="cuda" takes up to {MAX_PARAMETERS} parameters, not {n}')
-    try:
-        channel = _IDLE.get_nowait()
-    except queue.Empty:
-        channel = _Channel()
     arrays = tuple(channel.send(role, array) for role, array in batch._asdict().items())
     constants = channel.send("constants", np.append(code.constants, 0.0))  # never empty
     options = channel.send("settings", settings)
@@ -105,5 +134,4 @@ def solve_batch(code: RowCode, batch: Batch, settings: Array) -> tuple[Array, Ar
         device.copy_to_host(host, stream=channel.stream)
     channel.stream.synchronize()
     values, counts = (np.array(host) for host, _ in outputs)
-    _IDLE.put(channel)
     return values, counts

@@ -19,12 +19,14 @@ from adaptfit.fitting.workspace import (
     RIDGE,
     RSS,
     RUNNING,
+    SLACK,
     STATUS,
     TRIAL,
 )
 from adaptfit.models.lane_math import WIDTH
 from adaptfit.models.lanes import any_lane, as_lanes, as_singles, call_at, tail
 
+EXACT = 0.03  # residuals shorter than this share of SLACK are rounding errors
 BLOCK = 32  # points that are evaluated at once
 COUNTS = 4  # the first of `State.numbers`: status, points, iterations and evaluations
 
@@ -65,13 +67,17 @@ def load_fit(memory: Any, lane: int, width: int, batch: Batch, fit: int) -> None
 
 @inlined
 def store_fit(memory: Any, lane: int, width: int, values: Any, counts: Any, fit: int) -> None:
-    """Write the parameters, their errors, the RSS and the cost, and the fit's `COUNTS`."""
+    """Write the parameters, their errors, the RSS and the cost, and the fit's `COUNTS`.
+
+    A cost that is all rounding error is written as 0.
+    """
     n = values.shape[0] // 2 - 1
     for j in range(n):
         values[j, fit] = memory[(NUMBERS + POINT * n + j) * width + lane]
         values[n + j, fit] = memory[(NUMBERS + ERROR * n + j) * width + lane]
     values[2 * n, fit] = memory[RSS * width + lane]
-    values[2 * n + 1, fit] = memory[COST * width + lane]
+    cost, rounding = memory[COST * width + lane], EXACT * memory[SLACK * width + lane]
+    values[2 * n + 1, fit] = 0.0 if cost <= rounding * rounding else cost
     for k in range(COUNTS):
         counts[k, fit] = int(memory[k * width + lane])
 

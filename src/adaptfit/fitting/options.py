@@ -73,9 +73,13 @@ def _by_name(argument: str, names: Sequence[str], given: Any, otherwise: list[An
 
 
 def check_bounds(name: str, low: Any, high: Any) -> None:
+    """A NaN among the bounds of many fits is left to spoil its own curve."""
     roomy = (low <= high) & (low < math.inf) & (high > -math.inf)
-    if roomy is not True and not np.all(roomy):
-        shown = "" if np.ndim(low) or np.ndim(high) else f" ({low:g}, {high:g})"
+    if roomy is True:
+        return
+    many = np.ndim(roomy) > 0
+    if not np.all(roomy | (many & np.isnan(np.maximum(low, high)))):
+        shown = "" if many else f" ({low:g}, {high:g})"
         raise ValueError(f"the bounds{shown} of {name} leave no room; give low ≤ high")
 
 

@@ -1,6 +1,7 @@
 """From a user's model and measurements to a `Problem`: rows checked, complex numbers split."""
 
 import functools
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -136,6 +137,12 @@ def _complex_model() -> ValueError:
     return ValueError("the model is complex but y is real; fit its abs(), real() or imag()")
 
 
+def _means_undefined(error: Exception) -> bool:
+    """Whether Python's `math`, or a singular matrix, has raised where NumPy would give NaN."""
+    outside = re.match(r"math domain error|expected a .* (input|number)", str(error))
+    return bool(outside) or isinstance(error, ArithmeticError | np.linalg.LinAlgError)
+
+
 def _call_real(model: Model, params: Array, columns: Mapping[str, Array]) -> Array:
     def call(rows: Any) -> Array:
         joined = {name: columns[name][rows] for name in model.variables}
@@ -143,7 +150,13 @@ def _call_real(model: Model, params: Array, columns: Mapping[str, Array]) -> Arr
             if (imag := columns.get(_IMAGINARY_PART.format(name))) is not None:
                 joined[name] = joined[name] + 1j * imag[rows]
         # Copies, since a function may work on its argument in place.
-        values = model.call(params, {name: np.array(part) for name, part in joined.items()}).ravel()
+        copies = {name: np.array(part) for name, part in joined.items()}
+        try:
+            values = model.call(params, copies).ravel()
+        except (ArithmeticError, ValueError) as error:
+            if not _means_undefined(error):
+                raise
+            return np.full(1, np.nan)  # as NumPy says that a model is undefined here
         if len(values) not in (1, points := len(joined[model.variables[0]])):
             raise ValueError(f"the model returns {len(values)} values for {points} points")
         return values

@@ -1,14 +1,22 @@
 """What to do when the descent from a start ends without a verified answer."""
 
+import operator
+from typing import Any
+
 import numpy as np
 
 from adaptfit.core.checks import Array
-from adaptfit.fitting.problem import Problem
-from adaptfit.fitting.solving import Outcome, linearise
+from adaptfit.fitting.forms import forms_of
+from adaptfit.fitting.many_kernel import EXACT
+from adaptfit.fitting.problem import GraphModel, Problem
+from adaptfit.fitting.solving import Outcome, linearise, solve
 from adaptfit.fitting.starts import fits_another_feature
 from adaptfit.fitting.workspace import DISPERSION, SLACK, Status
 from adaptfit.models.calculus import gradient, is_linear
 from adaptfit.models.graph import symbols
+
+# A fit that leaves this share of the variation is looked into. A dip beside a peak leaves 0.3.
+POOR = 0.2
 
 
 def needs_search(problem: Problem, start: Array, outcome: Outcome) -> bool:
@@ -25,14 +33,20 @@ def needs_search(problem: Problem, start: Array, outcome: Outcome) -> bool:
 
 
 def _is_exact(outcome: Outcome) -> bool:
-    return bool(outcome.cost <= outcome.memory[SLACK] ** 2)
+    return bool(outcome.cost <= _rounding(outcome))
+
+
+def _rounding(outcome: Outcome) -> float:
+    """The cost that rounding errors alone can leave."""
+    return float((EXACT * outcome.memory[SLACK]) ** 2)
 
 
 def _explains_little(problem: Problem, outcome: Outcome) -> bool:
     y = problem.y
     if problem.weights is None and problem.loss == "squares":
-        return bool(2 * outcome.cost > y.dot(y) - y.sum() ** 2 / len(y))
-    return bool(2 * np.var(y - problem.predict(outcome.params)) > np.var(y))
+        y = y - y[0]  # a large offset would cancel all digits
+        return bool(outcome.cost > POOR * (y.dot(y) - y.sum() ** 2 / len(y)))
+    return bool(np.var(y - problem.predict(outcome.params)) > POOR * np.var(y))
 
 
 def missed_the_data(problem: Problem, start: Array, params: Array) -> bool:
@@ -67,7 +81,7 @@ def improves(problem: Problem, new: Outcome, old: Outcome) -> bool:
     """Whether `new` fits clearly better, or as well and with a verified optimum."""
     if not np.isfinite(new.cost) or not np.isfinite(old.cost):
         return bool(np.isfinite(new.cost))
-    margin = 1e-7 * old.cost + old.memory[SLACK] ** 2
+    margin = 1e-7 * old.cost + _rounding(old)
     if old.converged:
         # A start may well aim at the lesser of two peaks.
         noise = new.memory[DISPERSION]
@@ -76,12 +90,33 @@ def improves(problem: Problem, new: Outcome, old: Outcome) -> bool:
     return bool(new.cost < old.cost - margin or (new.converged and new.cost <= old.cost + margin))
 
 
+def with_signs_of(start: Array, problem: Problem, outcome: Outcome, **options: Any) -> Outcome:
+    """The same optimum, where a width or the like has changed its sign on the way there."""
+    crossed = min(map(operator.mul, start.tolist(), outcome.params.tolist())) < 0
+    if not (crossed and isinstance(problem.model, GraphModel) and outcome.converged):
+        return outcome
+    params = outcome.params.copy()
+    columns = (array[:, None] for array in (params, start, problem.low, problem.high))
+    with np.errstate(all="ignore"):
+        forms_of(problem.model, tuple(problem.columns)).fix_signs(*columns)
+    if np.array_equal(params, outcome.params):
+        return outcome
+    mirrored = solve(problem, params, **options)
+    counts = {"iterations": outcome.iterations, "evaluations": outcome.evaluations}
+    return mirrored._replace(**counts) if mirrored.status == outcome.status else outcome
+
+
 def excuse_flatness(problem: Problem, outcome: Outcome) -> Outcome:
     """Parameters without a slope are merely undetermined where no other value could do better.
 
     So it is with an exact fit, an empty column, a term whose amplitude is held at zero, or the
     place of a jump, which the search has already put between the right two points.
     """
+    if outcome.status == Status.CONVERGED and _is_exact(outcome) and not np.ptp(problem.y):
+        # In constant data two levels differ by a rounding error, which gives false slopes.
+        level = np.isclose(outcome.params, problem.y[0], 1e-10, 0)
+        even = solve(problem, np.where(level, problem.y[0], outcome.params), 0)
+        outcome = even if even.status == Status.FLAT else outcome
     if outcome.status != Status.FLAT:
         return outcome
     params = outcome.params

@@ -13,6 +13,11 @@ from adaptfit.fitting.workspace import LOSSES
 
 # In standard deviations: each keeps 95% of the efficiency of least squares on Gaussian noise.
 TUNING = {"huber": 1.345, "soft_l1": 1.287, "cauchy": 2.385, "tukey": 4.685}
+# The scale is found under Huber's loss, which cannot mistake a missed peak for outliers. But it
+# follows an outlier at the steep end of a curve, so for these losses a sharp Cauchy's is tried too,
+# and kept if its residuals are clearly tighter.
+REDESCENDING, TIGHTER = ("cauchy", "tukey"), 0.6
+ROUND_TUNING = {"huber": TUNING["huber"], "cauchy": 1.0}
 SCALE_ROUNDS = 60
 SCALE_TOLERANCE = 1e-4
 ROUND_OPTIONS: dict[str, Any] = {"method": "more", "max_iterations": 200, "tolerance": 1e-4}

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from adaptfit.core.checks import Array, check_choice
 from adaptfit.core.errors import ConvergenceError, Interrupted
 from adaptfit.fitting import recovery, stalls
-from adaptfit.fitting.binding import Bound, as_double, bind, response, traces_truly
+from adaptfit.fitting.binding import Bound, Model, as_double, bind, response, traces_truly
 from adaptfit.fitting.intervals import curve_variance
 from adaptfit.fitting.options import (
     check_bounds,
@@ -21,7 +22,7 @@ from adaptfit.fitting.options import (
     read_ridge,
     read_solver,
 )
-from adaptfit.fitting.posing import Rows, input_index, pose, read_rows
+from adaptfit.fitting.posing import Rows, input_index, pose, read_rows, real_model
 from adaptfit.fitting.problem import Problem
 from adaptfit.fitting.reporting import describe
 from adaptfit.fitting.result import FitResult
@@ -77,54 +78,48 @@ def fit(
     loss, loss_scale = read_loss(loss, loss_scale, sigma, absolute_sigma)
     skip = check_choice("missing", missing, ("refuse", "skip")) == "skip"
     options = read_solver(method, max_iterations, tolerance, MAX_ITERATIONS, TOLERANCE)
-    if y is not None:
-        y = as_double("y", y)
-    bound = bind(
-        model, x, None if y is None else y.shape, start, named_parameters(start, bounds, fixed)
-    )
-    if bound.left is not None:
-        y = response(bound.left, x, y)
-    elif y is None:
-        raise ValueError('y is missing; give it, or write the formula as "y = ..." over a table')
+    bound, y = _bind_with_y(model, x, y, start, named_parameters(start, bounds, fixed))
     rows = read_rows(bound.columns, y, sigma, skip, loss == "poisson", bound.left or "y")
     first, low, high = _read_vectors(bound, start, bounds, fixed)
-    settings = {
-        "low": low,
-        "high": high,
-        "loss": loss,
-        "loss_scale": loss_scale,
-        "absolute": bool(absolute_sigma),
-    }
-    settings["ridge"] = read_ridge(bound.model.names, ridge)
-    constrained = bool(eq or ineq)
-    watchers = (None, False) if constrained else (callback, history)
-    run = _Run(bound.model.names, options, *watchers, max_iterations is not None)
-    user_model = bound.model
-    problem = pose(user_model, rows, **settings)
+    penalty = read_ridge(bound.model.names, ridge)
+    problem = pose(
+        bound.model,
+        rows,
+        low=low,
+        high=high,
+        loss=loss,
+        loss_scale=loss_scale,
+        ridge=penalty,
+        absolute=bool(absolute_sigma),
+    )
     if not (eq and len(rows.y)):
         _require_enough_points(problem)
-    try:
-        problem, outcome = run.best(problem, first)
-        if not traces_truly(user_model, outcome.params, rows.columns):
-            user_model = user_model._replace(expression=None)
-            problem, outcome = run.best(pose(user_model, rows, **settings), first)
-    except KeyboardInterrupt as stop:
-        reached = stop.result if isinstance(stop, Interrupted) else None
-        raise Interrupted(reached and describe(user_model, rows, problem, reached)) from None
-    if outcome.status in (Status.UNDEFINED, Status.BAD_DATA):
-        raise _undefined(problem, rows, outcome)
-    fields: dict[str, Any] = {"dropped": y.size - len(rows.y)}
-    if constrained:
+    # With constraints, the free fit is only the start of the descent that the user watches.
+    watchers = (None, False) if eq or ineq else (callback, history)
+    run = _Run(bound.model, rows, options, *watchers, max_iterations is not None)
+    problem, outcome = run.checked(problem, first)
+    finish = functools.partial(describe, run.model, rows, problem, dropped=y.size - len(rows.y))
+    if eq or ineq:
         from adaptfit.fitting.constrained import ConstrainedFit
 
-        finish = functools.partial(describe, user_model, rows, problem, **fields)
         descent = ConstrainedFit(problem, finish, options["max_iterations"], callback, history)
         result = descent.run(eq, ineq, first, outcome.params, run.fields.get("alternatives", ()))
     else:
-        result = describe(user_model, rows, problem, outcome, **fields, **run.fields)
+        result = finish(outcome, **run.fields)
     if strict and not result.converged and result.status != "stopped":
         raise ConvergenceError(f"the fit did not converge: {result.message}", result)
     return result
+
+
+def _bind_with_y(model: Any, x: Any, y: Any, start: Any, named: set[str]) -> tuple[Bound, Array]:
+    """The model with its columns, and the values that its right side must match."""
+    y = None if y is None else as_double("y", y)
+    bound = bind(model, x, None if y is None else y.shape, start, named)
+    if bound.left is not None:
+        return bound, response(bound.left, x, y)
+    if y is None:
+        raise ValueError('y is missing; give it, or write the formula as "y = ..." over a table')
+    return bound, y
 
 
 def _read_vectors(bound: Bound, start: Any, bounds: Any, fixed: Any) -> tuple[Array, Array, Array]:
@@ -163,7 +158,8 @@ class _Run:
 
     def __init__(
         self,
-        names: Sequence[str],
+        model: Model,
+        rows: Rows,
         options: dict[str, Any],
         callback: Callable[..., object] | None,
         history: bool,
@@ -171,17 +167,37 @@ class _Run:
     ) -> None:
         if callback is not None and not callable(callback):
             raise ValueError(f"callback must be a function of (params, cost), not {callback!r}")
-        self.names, self.options, self.limited = names, options, limited
+        self.model, self.rows, self.options, self.limited = model, rows, options, limited
         self.callback, self.history = callback, history
         self.fields: dict[str, Any] = {}
 
-    def best(self, problem: Problem, start: Array) -> tuple[Problem, Outcome]:
+    def checked(self, problem: Problem, start: Array) -> tuple[Problem, Outcome]:
+        """As `_best`, but by differences where a function's trace proves false."""
+        try:
+            scaled, outcome = self._best(problem, start)
+            if not traces_truly(self.model, outcome.params, self.rows.columns):
+                self.model = self.model._replace(expression=None)
+                called = real_model(self.model, problem.columns, np.iscomplexobj(self.rows.y))
+                problem = replace(problem, model=called)
+                scaled, outcome = self._best(problem, start)
+        except KeyboardInterrupt as stop:
+            reached = stop.result if isinstance(stop, Interrupted) else None
+            raise Interrupted(
+                reached and describe(self.model, self.rows, problem, reached)
+            ) from None
+        if outcome.status in (Status.UNDEFINED, Status.BAD_DATA):
+            raise _undefined(scaled, self.rows, outcome)
+        return scaled, outcome
+
+    def _best(self, problem: Problem, start: Array) -> tuple[Problem, Outcome]:
         """The outcome, and the problem with the loss scale that it was reached under."""
         self.fields = {}
         if any(map(math.isnan, start.tolist())):
             scaled, outcome, self.fields = self._search(problem, start)
         else:
             scaled, outcome, self.fields = self._descend(problem, start)
+            if not self.history:
+                outcome = recovery.with_signs_of(start, scaled, outcome, **self.options)
             if self._may_search(outcome) and recovery.needs_search(scaled, start, outcome):
                 unknown = np.where(problem.low < problem.high, np.nan, start)
                 other, found, fields = self._search(problem, unknown)
@@ -223,7 +239,7 @@ class _Run:
         return problem, outcome, {"path": path, "history": costs}
 
     def _named(self, params: Array) -> dict[str, float]:
-        return dict(zip(self.names, params.tolist(), strict=True))
+        return dict(zip(self.model.names, params.tolist(), strict=True))
 
 
 def _undefined(problem: Problem, rows: Rows, outcome: Outcome) -> ValueError:

@@ -195,17 +195,27 @@ def _supply(problem: Problem, differences: Differences, params: Array) -> None:
 
 
 def with_loss_scale(problem: Problem, start: Array) -> tuple[Problem, Array]:
-    """Refit with Huber's loss, which has no false minima of its own, until the scale settles."""
+    """The problem with the scale of its robust loss, and the point that the scale was found at."""
+    start = np.clip(start, problem.low, problem.high)
+    spread, params = _settled_spread(problem, start, "huber")
+    if problem.loss in robust.REDESCENDING:
+        tighter, other = _settled_spread(problem, start, "cauchy")
+        if tighter < robust.TIGHTER * spread:
+            spread, params = tighter, other
+    return replace(problem, loss_scale=robust.TUNING[problem.loss] * spread), params
+
+
+def _settled_spread(problem: Problem, params: Array, loss: str) -> tuple[float, Array]:
+    """Refit with the scale that the residuals have, until that settles."""
     weighted = problem.y if problem.weights is None else problem.y * problem.weights
-    free = int(np.count_nonzero(problem.low < problem.high))
-    params, last = np.clip(start, problem.low, problem.high), np.inf
+    free, last = int(np.count_nonzero(problem.low < problem.high)), np.inf
     for _ in range(robust.SCALE_ROUNDS):
         spread = float(robust.spread(problem.residuals(params), free, weighted))
         if not abs(spread - last) > robust.SCALE_TOLERANCE * spread:
             break
-        huber = replace(problem, loss="huber", loss_scale=robust.TUNING["huber"] * spread)
-        params, last = solve(huber, params, **robust.ROUND_OPTIONS).params, spread
-    return replace(problem, loss_scale=robust.TUNING[problem.loss] * spread), params
+        scaled = replace(problem, loss=loss, loss_scale=robust.ROUND_TUNING[loss] * spread)
+        params, last = solve(scaled, params, **robust.ROUND_OPTIONS).params, spread
+    return spread, params
 
 
 def linearise(problem: Problem, params: Array) -> tuple[Array, Array, float]:
