@@ -250,3 +250,21 @@ def test_memory_beyond_the_results_is_bounded(make):
 @every_filter
 def test_the_kernel_releases_the_gil(make):
     assert make(4)._entry_point.targetoptions["nogil"]
+
+
+@every_filter
+def test_a_setting_changed_mid_stream_takes_effect_or_is_refused(make):
+    x = noise(0, 3000)
+    d = respond(system(0), x)
+    adaptive = make(16)
+    adaptive.process(x, d)
+    name = next(n for n in ("step", "forgetting", "process_noise") if n in adaptive.settings)
+    before, value = copy.deepcopy(adaptive), 0.9 if name == "forgetting" else 1e-4
+    with pytest.raises(ValueError, match=name):
+        setattr(adaptive, name, -1)
+    with pytest.raises(AttributeError, match="taps"):
+        adaptive.taps = 8
+    setattr(adaptive, name, value)
+    assert adaptive.settings[name] == value
+    assert_allclose(adaptive.weights, before.weights)
+    assert not np.allclose(adaptive.process(x, d)[1], before.process(x, d)[1])

@@ -89,12 +89,31 @@ def test_ten_million_samples_show_no_drift(make):
 
 
 @every_filter
-def test_an_opening_of_pure_noise_does_not_burst(make):
+@pytest.mark.parametrize("start", [None, np.zeros(16), system(0)], ids=["none", "zero", "right"])
+def test_an_opening_of_pure_noise_does_not_burst(make, start):
     x = np.r_[1e-6 * noise(1, 5000), noise(2, 15_000)]
     d = respond(system(0), x)
-    error = make(16).process(x, d)[1]
+    error = make(16, weights=start).process(x, d)[1]
     assert loudest_stretch(error, d, 200) < 6
     assert decibels(error[-3000:], d[-3000:]) < -36
+
+
+@every_filter
+def test_a_glitch_in_x_does_not_stop_the_learning(make):
+    x = noise(1, 35_000)
+    d = np.r_[respond(system(0), x)[:6000], respond(system(1), x)[6000:]]
+    x[5000] = -9999
+    assert decibels(make(16).process(x, d)[1][-3000:], d[-3000:]) < -36
+
+
+def test_a_muted_output_leaves_the_weights_to_the_textbook_rule():
+    x = noise(1, 4000)
+    d = respond(system(0), x) * np.repeat([1, 0.01], [3000, 1000])
+    guarded, textbook = af.RLS(16, 0.999), af.RLS(16, 0.999, regularization=1e-6)
+    output = guarded.process(x, d)[0]
+    assert_allclose(output[100:3000], textbook.process(x, d)[0][100:3000], atol=1e-4)
+    assert not output[3500:].any()
+    assert_allclose(guarded.weights, textbook.weights, atol=1e-6)
 
 
 @with_short_memory
@@ -111,11 +130,14 @@ def test_speech_with_quiet_pauses(make, level, dtype, data):
 
 
 @every_filter
-@pytest.mark.parametrize("pair", ["single", "double"])
-def test_real_echo_never_gets_much_louder(make, pair, data):
+@pytest.mark.parametrize(("pair", "delay"), [("single", 0), ("single", 500), ("double", 1830)])
+@pytest.mark.parametrize("taps", [2, 64, 128, 200])
+def test_real_echo_never_gets_much_louder(make, pair, delay, taps, data, request):
+    if make.__name__.startswith("Frequency") and delay == 0:
+        request.applymarker(pytest.mark.xfail(reason="no muting when the path is beyond the taps"))
     x, d = (soundfile.read(data / f"echo/{pair}_{end}.wav", 170_000)[0] for end in ("far", "mic"))
-    error = make(256, delay=500).process(x, d)[1]
-    assert loudest_stretch(error, d, 1600) < 8
+    error = make(taps, delay=delay).process(x, d)[1]
+    assert max(loudest_stretch(error[k:], d[k:], 1600) for k in range(0, 1600, 400)) < 6
 
 
 @pytest.mark.parametrize("make", [f for f in FILTERS if "step" in inspect.signature(f).parameters])

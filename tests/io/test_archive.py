@@ -177,3 +177,11 @@ def test_a_state_that_does_not_fit_its_filter_is_refused(tmp_path):
     assert af.load(archive(tmp_path / "same", content, **members)).taps == 8
     with pytest.raises(ValueError, match="damaged"):
         af.load(archive(tmp_path / "longer", longer, **members))
+
+
+@pytest.mark.parametrize("place", [(-1, 0), (32, 0), (0, 10**6)])
+def test_a_stored_index_out_of_range_is_refused(place):
+    kalman = af.FrequencyKalman(64, block=32)
+    kalman.process(X, D)
+    with pytest.raises(ValueError, match="out of range"):
+        kalman.restore(kalman.settings, kalman.state | {"place": np.array(place)})

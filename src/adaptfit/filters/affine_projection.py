@@ -19,6 +19,7 @@ MAX_ORDER = 64
 
 class _State(NamedTuple):
     weights: Array
+    initial: Array
     levels: Array
     gram: Array  # X·Xᴴ, lower triangle, oldest regressor first
     errors: Array  # of the present weights on those regressors, for each output
@@ -30,7 +31,7 @@ class _State(NamedTuple):
     step: float
     regularization: float
     automatic: bool
-    restarts: bool
+    guarded: bool
 
 
 @inlined
@@ -101,20 +102,18 @@ def _advance(state: _State, line: Array, desired: Array, output: Array, adapting
         first = _take_regressor(state, line, k * inputs)
         energy, factorised = gram[last, last].real, -1.0
         for channel in range(len(state.levels)):
-            weights, errors, level = (
-                state.weights[channel],
-                state.errors[channel],
-                state.levels[channel],
-            )
-            wanted = desired[k, channel]
+            weights, errors = state.weights[channel], state.errors[channel]
+            level, wanted = state.levels[channel], desired[k, channel]
             output[k, channel] = dot(weights, 0, line, (k + last) * inputs, size)
-            if levels.starts_over(level, wanted, output[k, channel]) and state.restarts:
-                clear(weights)
+            if levels.starts_over(level, wanted, output[k, channel]) and state.guarded:
+                levels.restart(level, weights, state.initial[channel])
                 clear(errors)
-                output[k, channel] = 0
+                output[k, channel] = dot(weights, 0, line, (k + last) * inputs, size)
             for i in range(last):
                 errors[i] = errors[i + 1]
             errors[last] = error = wanted - output[k, channel]
+            if level.muted and state.guarded:
+                output[k, channel] = 0
             ridge = _ridge(state, level, energy, power(error))
             if ridge != factorised:
                 _factorise(gram, ridge, state.factor, first)
@@ -161,7 +160,7 @@ class AffineProjection(Filter):
 
     def _start_arrays(self, layout: Layout, working: np.dtype[Any]) -> dict[str, Array]:
         return {
-            "levels": levels.start_levels(layout.outputs),
+            "levels": levels.start_levels(layout.outputs, self._start is None),
             "gram": np.zeros((self.order, self.order), working),
             "errors": np.zeros((layout.outputs, self.order), working),
             "rows": np.zeros(1, np.int64),
@@ -178,7 +177,7 @@ class AffineProjection(Filter):
             step=self.step,
             regularization=self.regularization or 0.0,
             automatic=automatic,
-            restarts=automatic and self.step < 2 and self._start is None,
+            guarded=automatic and self.step < 2,
         )
 
     def _is_stable(self, size: int) -> bool:

@@ -13,7 +13,7 @@ from adaptfit.core.checks import Array
 from adaptfit.core.results import Storable
 from adaptfit.core.vectors import padded
 from adaptfit.filters.engine import Engine, Layout
-from adaptfit.filters.feeding import Call, empty_pair
+from adaptfit.filters.feeding import Call, Shortcut, shortcut
 
 MAX_TAPS = 1 << 20
 MAX_WEIGHTS = 1 << 24
@@ -26,6 +26,8 @@ _CALL_COST = 5e8
 _CALL_VALUES = 1 << 18
 _ADAPT, _FREEZE = np.array([True]), np.array([False])
 _MISSING = ("refuse", "skip")
+# The settings that leave the meaning of the state as it is.
+_TUNABLE = ("step", "forgetting", "regularization", "leakage", "decay", "process_noise", "missing")
 
 
 class Filter(Storable):
@@ -51,7 +53,7 @@ class Filter(Storable):
         """Forget everything, and return to the starting weights."""
         self.history: Array | None = None
         self._engine: Engine | None = None
-        self._direct: tuple[Any, ...] | None = None
+        self._shortcut: Shortcut | None = None
 
     @property
     def weights(self) -> Array:
@@ -77,35 +79,9 @@ class Filter(Storable):
         `history=n` leaves the weights after every n-th sample of the stream in `self.history`.
         A call that raises changes nothing.
         """
-        # A short block that looks like the last goes straight to the kernel: a live loop pays for
-        # every line here. If that fails, the general route finds out why.
-        if (direct := self._direct) and type(adapt) is bool and history is missing is None:
-            run, state, port, dtype, strides, x_shape, d_shape, longest = direct
-            flags = _ADAPT if adapt else _FREEZE
-            if type(x) is np.ndarray is type(d) and x.dtype is dtype is d.dtype:
-                if x.strides == strides == d.strides:
-                    if (count := len(x)) == len(d) <= longest:
-                        if count < 4096:
-                            output, error = np.empty(count, dtype), np.empty(count, dtype)
-                        else:
-                            output, error = empty_pair(d.shape, dtype)
-                        if run(state, port, x, d, flags, output, error) < 0:
-                            return output, error
-                elif (
-                    x.ndim
-                    and (count := len(x)) <= longest
-                    and x.shape[1:] == x_shape
-                    and (shape := d.shape) == (count, *d_shape)
-                ):
-                    output, error = empty_pair(shape, dtype)
-                    flat = x.ravel(), d.ravel(), flags, output.ravel(), error.ravel()
-                    if run(state, port, *flat) < 0:
-                        return output, error
-            elif strides and type(x) is type(d) in (float, dtype.type):
-                one_x, one_d, output, error = self._one_sample
-                one_x[0], one_d[0] = x, d
-                if run(state, port, one_x, one_d, flags, output, error) < 0:
-                    return output[0], error[0]
+        plain = self._shortcut if type(adapt) is bool and history is missing is None else None
+        if plain and (results := plain(x, d, _ADAPT if adapt else _FREEZE)):
+            return results
         skip = checks.check_choice("missing", missing or self.missing, _MISSING) == "skip"
         stride = None if history is None else checks.check_count("history", history)
         return self._process(Call(x, d, adapt, skip), stride)
@@ -171,22 +147,21 @@ class Filter(Storable):
             start_gain=0.0 if self._start is None else size * float(np.sum(abs(self._start) ** 2)),
         )
         engine.bind(self._entry_point, self._kernel_state(engine))
-        if old is not None:
-            engine.adopt(old.export())
-            self._write_weights(engine, self._read_weights(old))
-        elif self._start is not None:
+        if self._start is not None:
             wanted = (self.taps, *layout.x_shape, *layout.d_shape)
             if self._start.squeeze().shape != tuple(n for n in wanted if n != 1):
                 raise ValueError(f"weights is shaped {self._start.shape}; x and d need {wanted}")
             self._write_weights(engine, self._start.reshape(shape))
+            engine.initial[...] = engine.arrays["weights"]
+        if old is not None:
+            engine.adopt(old.export())
+            self._write_weights(engine, self._read_weights(old))
         return engine
 
     def _install(self, engine: Engine) -> None:
-        x_shape, d_shape, dtype = layout = engine.layout
-        strides = (dtype.itemsize,) if x_shape == d_shape == () else None
-        direct = engine.run, engine.state, engine.port, dtype, strides, x_shape, d_shape
-        self._direct = None if len(engine.gaps) else (*direct, self._longest(layout))
-        self._one_sample = tuple(np.empty((4, 1), dtype))
+        self._shortcut = (
+            None if len(engine.gaps) else shortcut(engine, self._longest(engine.layout))
+        )
         self._engine = engine
 
     def _longest(self, layout: Layout) -> int:
@@ -226,8 +201,23 @@ class Filter(Storable):
             layout = restored._layout_for(Call(state["x"], state["d"], True, False))
             engine = restored._engine_for(layout)
             engine.adopt(state)
+            for name, sizes in restored._index_limits().items():
+                if np.any((engine.arrays[name] < 0) | (engine.arrays[name] >= sizes)):
+                    raise ValueError(f"the stored state's {name!r} is out of range")
             restored._install(engine)
         return restored
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The kernel holds a copy of the settings, so a new one is checked and bound anew."""
+        if name[0] == "_" or name == "history" or name not in vars(self):
+            super().__setattr__(name, value)
+        elif name in _TUNABLE:
+            changed = self.restore(self.settings | {name: value}, self.state)
+            vars(self).update(vars(changed), history=self.history)
+        else:
+            raise AttributeError(
+                f"{name} cannot change; make a new filter, with weights= if need be"
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).restore, (self.settings, self.state), {"history": self.history}
@@ -258,6 +248,10 @@ class Filter(Storable):
     def _stable_step(self, size: int, energy: float) -> float:
         """A step that holds where no regressor has more than this energy."""
         return 1.0
+
+    def _index_limits(self) -> dict[str, tuple[int, ...]]:
+        """What the state's arrays must stay below, where the kernel uses them as indices."""
+        return {}
 
     def _needs_complex(self) -> bool:
         return False

@@ -74,6 +74,7 @@ class Engine:
         self.layout = layout
         self.gaps = np.zeros(0, np.int64)  # where x was missing, while that is in the line
         memory, self.arrays = _pack({**arrays, "track": np.zeros(1, TRACK)})
+        self.initial = np.zeros(arrays["weights"].shape, arrays["weights"].dtype)
         inputs, outputs = layout.inputs, layout.outputs
         chunk = max(LANES, _CHUNK_VALUES // max(inputs, outputs) // LANES * LANES)
         capacity = (past + max(past, chunk)) * inputs
@@ -95,7 +96,8 @@ class Engine:
 
     def fields_of(self, state_type: Any) -> dict[str, Any]:
         """The arrays that a kernel's named tuple has a field for."""
-        return {name: array for name, array in self.arrays.items() if name in state_type._fields}
+        arrays = self.arrays | {"initial": self.initial}
+        return {name: array for name, array in arrays.items() if name in state_type._fields}
 
     def bind(self, entry_point: Any, state: Any) -> None:
         """Compile for these types once. Calls then skip Numba's dispatch, and its type checks.

@@ -1,6 +1,6 @@
-"""One call of `process` with any input: converted piece by piece, with gaps and failures."""
+"""One call of `process`: straight to the kernel, or piece by piece, with gaps and failures."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -14,6 +14,8 @@ from adaptfit.filters.engine import Engine
 if TYPE_CHECKING:
     from adaptfit.filters.base import Filter
 
+Shortcut = Callable[[Any, Any, Array], tuple[Array, Array] | None]
+
 
 def empty_pair(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Array, Array]:
     """Room for the output and the error.
@@ -23,6 +25,39 @@ def empty_pair(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Array, Arr
     """
     both = np.empty((2, *shape), dtype)
     return both[0], both[1]
+
+
+def shortcut(engine: Engine, longest: int) -> Shortcut:
+    """The route for short blocks that need no conversion: a live loop pays for every line here.
+
+    It returns None for any other input, and for a run that failed, which `Call` then explains.
+    """
+    run, state, port = engine.run, engine.state, engine.port
+    x_shape, d_shape, dtype = engine.layout
+    strides = (dtype.itemsize,) if x_shape == d_shape == () else None
+    numbers = (float, dtype.type) if strides else ()
+    one_x, one_d, one_output, one_error = np.empty((4, 1), dtype)
+
+    def process(x: Any, d: Any, flags: Array) -> tuple[Array, Array] | None:
+        if not (type(x) is np.ndarray is type(d) and x.dtype is dtype is d.dtype):
+            if type(x) is not type(d) or type(x) not in numbers:
+                return None
+            one_x[0], one_d[0] = x, d
+            failed = run(state, port, one_x, one_d, flags, one_output, one_error)
+            return (one_output[0], one_error[0]) if failed < 0 else None
+        if not x.ndim or (count := len(x)) > longest:
+            return None
+        if x.strides == strides == d.strides and count == len(d) < 4096:
+            output, error = np.empty(count, dtype), np.empty(count, dtype)
+            failed = run(state, port, x, d, flags, output, error)
+        elif x.shape[1:] == x_shape and (shape := d.shape) == (count, *d_shape):
+            output, error = empty_pair(shape, dtype)
+            failed = run(state, port, x.ravel(), d.ravel(), flags, output.ravel(), error.ravel())
+        else:
+            return None
+        return (output, error) if failed < 0 else None
+
+    return process
 
 
 class Call:

@@ -45,6 +45,9 @@ class FrequencyFilter(Filter):
     def _lookback(self) -> int:
         return self._frame
 
+    def _index_limits(self) -> dict[str, tuple[int, ...]]:
+        return {"place": (self.block, self._partitions)}
+
     def _cost(self, layout: Layout) -> float:
         transforms = 4.0 * self._partitions * layout.inputs * layout.outputs
         return transforms * self._frame * math.log2(self._frame) / self.block

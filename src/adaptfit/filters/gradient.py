@@ -38,7 +38,7 @@ class Rule(NamedTuple):
     offset: float
     share: float
     follows_level: bool
-    restarts: bool  # from zero weights, after a burst
+    guarded: bool  # against bursts
     smoothing: float = 0.0
     slowing: float = 0.0
     retention: float = 1.0
@@ -48,6 +48,7 @@ class Rule(NamedTuple):
 
 class _State(NamedTuple):
     weights: Array
+    initial: Array
     velocity: Array
     levels: Array
     products: Array  # scratch: row m holds x(m)ᴴx(m + lag) for sixteen lags
@@ -94,11 +95,13 @@ def _one_by_one(state: _State, line: Array, desired: Array, output: Array, chann
             weights, velocity = state.weights[channel], state.velocity[channel]
             level, wanted = state.levels[channel], desired[k, channel]
             output[k, channel] = dot(weights, 0, line, start, size)
-            if levels.starts_over(level, wanted, output[k, channel]) and rule.restarts:
-                clear(weights)
+            if levels.starts_over(level, wanted, output[k, channel]) and rule.guarded:
+                levels.restart(level, weights, state.initial[channel])
                 clear(velocity)
-                output[k, channel] = 0
+                output[k, channel] = dot(weights, 0, line, start, size)
             error = wanted - output[k, channel]
+            if level.muted and rule.guarded:
+                output[k, channel] = 0
             gain = _gain(state, level, error, energy)
             if rule.retention < 1 or rule.momentum:
                 _update_with_memory(rule, weights, velocity, gain, line[start:], size)
@@ -169,9 +172,11 @@ def _settle_cell(
         desired_powers, peak = desired_powers + power(wanted), max(peak, power(wanted))
         error_powers, worst = error_powers + power(error), max(worst, power(error))
     if _least_divisor(rule, level, worst) > max(least, rule.share * weakest) or (
-        rule.restarts and levels.may_burst(level, worst)
+        rule.guarded and levels.may_burst(level, worst)
     ):
         return False
+    if level.muted and rule.guarded:
+        clear(output[start : start + count])
     level.peak = max(level.peak, peak)
     levels.observe(level, count, energies, desired_powers, error_powers)
     return True
@@ -263,7 +268,10 @@ class GradientFilter(Filter):
     def _start_arrays(self, layout: Layout, working: np.dtype[Any]) -> dict[str, Array]:
         size = vectors.padded(self.taps * layout.inputs) if self._rule().momentum else 0
         velocity = np.zeros((layout.outputs, size), working)
-        return {"velocity": velocity, "levels": levels.start_levels(layout.outputs)}
+        return {
+            "velocity": velocity,
+            "levels": levels.start_levels(layout.outputs, self._start is None),
+        }
 
     def _kernel_state(self, engine: Engine) -> _State:
         inputs, dtype = engine.layout.inputs, engine.layout.dtype

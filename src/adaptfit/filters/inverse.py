@@ -16,7 +16,7 @@ from adaptfit.core.checks import Array
 from adaptfit.core.compiler import bare, inlined
 from adaptfit.core.vectors import LANES, item, keep, load, multiply_add, padded, store, total, zeros
 from adaptfit.filters import inverse_matrix, levels
-from adaptfit.filters.arithmetic import add_scaled, convolve, dot, power
+from adaptfit.filters.arithmetic import add_scaled, clear, convolve, dot, power
 from adaptfit.filters.base import Filter
 from adaptfit.filters.defaults import matrix_forgetting
 from adaptfit.filters.engine import Engine, Layout, aligned_zeros
@@ -79,10 +79,8 @@ def _review(state: _State) -> None:
     clock, starved = state.clock[0], False
     for i in range(state.size):
         energy, lasting = state.energies[i % state.inputs], state.input_sums[i % state.inputs]
-        variance, ceiling = (
-            diagonal(state.inverse, i),
-            _CEILING / max(energy, 1e-24 * lasting, 1e-130),
-        )
+        variance = diagonal(state.inverse, i)
+        ceiling = _CEILING / max(energy, 1e-24 * lasting, 1e-130)
         plausible = _plausible_variance(state, i, lasting) if state.automatic else math.inf
         if variance > plausible * (_HELD if clock.starved else _STARVED):
             ceiling, starved = min(ceiling, plausible * _HELD), True
@@ -141,6 +139,14 @@ def _find_gains(state: _State, line: Array, most: int, careful: bool) -> int:
         shares[j] = 1 / (decay + spread) if j < count else 0.0
         rate = (state.boost + state.boost_rate * (state.levels[0].count + j + 1)) * shares[j]
         state.rates[j] = 1 / spread if state.guarded and rate * spread > 1 else rate
+    _orthogonalise(gains, overlaps, shares)
+    return count
+
+
+@inlined
+def _orthogonalise(gains: Array, overlaps: Array, shares: Array) -> None:
+    """Turn each gain into what it would be had P already counted in the samples before it."""
+    width = gains.shape[1]
     for j in range(1, BLOCK):
         for i in range(0, width, LANES):
             part = load(gains, j * width + i)
@@ -148,7 +154,6 @@ def _find_gains(state: _State, line: Array, most: int, careful: bool) -> int:
                 factor = -overlaps[j, m].conjugate() * shares[m]
                 part = multiply_add(factor, load(gains, m * width + i), part)
             store(gains, j * width + i, part)
-    return count
 
 
 @inlined
@@ -179,9 +184,8 @@ def _predict(state: _State, desired: Array, output: Array) -> bool:
 
 @inlined
 def _learn(state: _State, desired: Array, output: Array) -> None:
-    gains, (count, outputs) = state.gains, desired.shape
-    width = gains.shape[1]
-    for channel in range(outputs):
+    gains, width = state.gains, state.gains.shape[1]
+    for channel in range(desired.shape[1]):
         a, b = _step(state, desired, output, 0, channel), _step(state, desired, output, 1, channel)
         c, d = _step(state, desired, output, 2, channel), _step(state, desired, output, 3, channel)
         for i in range(0, width, LANES):
@@ -190,14 +194,27 @@ def _learn(state: _State, desired: Array, output: Array) -> None:
             part = multiply_add(c, load(gains, 2 * width + i), part)
             part = multiply_add(d, load(gains, 3 * width + i), part)
             store(state.weights, channel * width + i, part)
-        level = state.levels[channel]
-        peak, desired_powers, error_powers = level.peak, 0.0, 0.0
-        for at in range(channel, count * outputs, outputs):
-            peak = max(peak, power(item(desired, at)))
-            desired_powers += power(item(desired, at))
-            error_powers += power(item(desired, at) - item(output, at))
-        level.peak = peak
-        levels.observe(level, count, 0.0, desired_powers, error_powers)
+        _observe(state, desired, output, channel)
+
+
+@inlined
+def _observe(state: _State, desired: Array, output: Array, channel: int) -> None:
+    level, (count, outputs) = state.levels[channel], desired.shape
+    peak, desired_powers, error_powers = level.peak, 0.0, 0.0
+    for at in range(channel, count * outputs, outputs):
+        peak = max(peak, power(item(desired, at)))
+        desired_powers += power(item(desired, at))
+        error_powers += power(item(desired, at) - item(output, at))
+    if level.muted and state.guarded:
+        clear(output[:, channel])
+    level.peak = peak
+    levels.observe(level, count, 0.0, desired_powers, error_powers)
+
+
+@inlined
+def _count_in_regressors(state: _State, count: int) -> None:
+    """Move P and the inputs' energies on by the first `count` samples of the block."""
+    width = state.gains.shape[1]
     for j in range(BLOCK):
         if j >= count:
             state.shares[j] = 0.0
@@ -206,8 +223,10 @@ def _learn(state: _State, desired: Array, output: Array) -> None:
         for source in range(state.inputs):
             newest = power(item(state.regressors, j * width + state.size - state.inputs + source))
             state.energies[source] = state.forgetting * state.energies[source] + newest
-            state.input_sums[source] = levels.LONG_MEMORY * state.input_sums[source] + newest
-    inverse_matrix.downdate(state.inverse, gains, state.shares)
+            # At most doubled, or one glitch would set the input's level for good.
+            lasting = levels.LONG_MEMORY * state.input_sums[source]
+            state.input_sums[source] = lasting + (min(newest, lasting) if lasting else newest)
+    inverse_matrix.downdate(state.inverse, state.gains, state.shares)
 
 
 @inlined
@@ -248,6 +267,7 @@ def _advance(state: _State, line: Array, desired: Array, output: Array, adapting
                 _limit_leverage(state, ridge_limit, channel)
                 continue
         _learn(state, desired[k : k + count], output[k : k + count])
+        _count_in_regressors(state, count)
         k, ridge_limit, careful = k + count, _LEVERAGE, True
         clock.since_review += count
         if clock.since_review >= state.review_period:

@@ -9,6 +9,9 @@ The first term is the energy at which an update is mostly noise, given the gain 
 falls with the error, so a signal that merely becomes quiet is followed at once. The second keeps
 the floor under the energy of the loud passages, where the rule stays the textbook one.
 
+While the error is far louder than d, the output is muted: reported as zero, as the weights go on
+learning from the true error.
+
 Levels are updated after each cell of adapted samples, so a split into blocks changes nothing.
 """
 
@@ -40,14 +43,19 @@ _FIELDS = (
     "cap",  # the floor's second term
     "surprise",  # the floor that one error raises at once, over its |e|²
     "peak",  # of |d|²
+    "armed",  # 0 while starting weights that are far off have yet to settle
+    "restarts",
     "harmful",  # 1 after a cell that calls for a new start
+    "muted",  # 1 while the output does more harm than good, and is withheld
     "spread",  # recent |e|, with impulses clipped
 )
 LEVEL = np.dtype([("count", "i8")] + [(name, "f8") for name in _FIELDS], align=True)
 
 
-def start_levels(outputs: int) -> Array:
-    return np.zeros(outputs, LEVEL)
+def start_levels(outputs: int, armed: bool = True) -> Array:
+    levels = np.zeros(outputs, LEVEL)
+    levels["armed"] = armed
+    return levels
 
 
 @inlined
@@ -59,7 +67,7 @@ def floor_for(level: Any, error_power: float) -> float:
 @inlined
 def may_burst(level: Any, error_power: float) -> bool:
     """False where `starts_over` is sure to be false for all errors up to this power."""
-    return level.harmful > 0 or error_power > 4 * level.peak
+    return level.harmful > 0 or (error_power > 4 * level.peak and level.armed > 0)
 
 
 @inlined
@@ -81,6 +89,14 @@ def starts_over(level: Any, desired: Any, output: Any) -> bool:
 
 
 @inlined
+def restart(level: Any, weights: Array, initial: Array) -> None:
+    """Go back to the starting weights; the next time, to zero, since those may be the cause."""
+    for i in range(len(weights)):
+        weights[i] = 0 if level.restarts else initial[i]
+    level.restarts += 1
+
+
+@inlined
 def observe(level: Any, samples: int, energy: float, desired: float, error: float) -> None:
     """Count in the sums of energy, |d|² and |e|² over samples that do not pass the cell's end."""
     level.count += samples
@@ -91,22 +107,35 @@ def observe(level: Any, samples: int, energy: float, desired: float, error: floa
         return
     energy, error = level.cell_energy / CELL, level.cell_error / CELL
     desired = level.cell_desired / CELL
+    level.recent_energy += (energy - level.recent_energy) * max(1 / 16, CELL / level.count)
+    level.noise += (error - level.noise) / 4
+    level.recent_desired += (desired - level.recent_desired) / 4
+    level.cell_energy = level.cell_desired = level.cell_error = 0.0
+    # A glitch in x that d does not answer would hold the floor up for millions of samples.
+    helps = 2 * level.sum_error < level.sum_desired
+    if helps and energy * level.sum_desired > 1e3 * level.sum_energy * level.recent_desired:
+        energy = 0.0
     level.sum_energy = _MEMORY * level.sum_energy + energy
     level.sum_energy_squared = _MEMORY * level.sum_energy_squared + energy * energy
     level.sum_desired = _MEMORY * level.sum_desired + desired
     level.sum_error = _MEMORY * level.sum_error + error
-    level.recent_energy += (energy - level.recent_energy) * max(1 / 16, CELL / level.count)
-    level.noise += (error - level.noise) / 4
-    level.recent_desired += (desired - level.recent_desired) / 4
-    level.harmful = (
-        level.noise > 4 * level.recent_desired and 2 * level.sum_error > level.sum_desired
-    )
-    level.cell_energy = level.cell_desired = level.cell_error = 0.0
+    _judge(level)
     if level.sum_energy > 0 and level.sum_desired > 0:
         ratio = 10 * level.sum_energy / (level.sum_desired + level.sum_error)
         level.cap = level.sum_energy_squared / (4 * level.sum_energy)
         level.floor = min(level.cap, ratio * level.noise)
         level.surprise = ratio / CELL
+
+
+@inlined
+def _judge(level: Any) -> None:
+    error, desired = level.noise, level.recent_desired
+    if not level.armed:
+        level.armed = error < 2 * desired
+        return
+    level.harmful = error > 4 * desired and 2 * level.sum_error > level.sum_desired
+    # A path that merely changes sign makes the error 4 times as strong as d.
+    level.muted = level.harmful or error > (1 if level.muted else 4.5) * desired
 
 
 @inlined

@@ -41,9 +41,9 @@ class LMS(GradientFilter):
     def _rule(self) -> Rule:
         if self.step is None:
             step = STEP_SHARE * (1 - self.momentum)
-            rule = Rule(step, 0.0, STEP_SHARE, True, self._start is None, smoothing=1.0)
+            rule = Rule(step, 0.0, STEP_SHARE, follows_level=True, guarded=True, smoothing=1.0)
         else:
-            rule = Rule(self.step, 1.0, 0.0, follows_level=False, restarts=False)
+            rule = Rule(self.step, 1.0, 0.0, follows_level=False, guarded=False)
         return rule._replace(
             slowing=0.0 if self.decay is None else 1 / self.decay,
             retention=1 - self.leakage,

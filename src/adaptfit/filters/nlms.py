@@ -30,8 +30,8 @@ class NLMS(GradientFilter):
 
     def _rule(self) -> Rule:
         automatic = self.regularization is None
-        restarts = automatic and self.step < 2 and self._start is None
-        return Rule(self.step, self.regularization or 0.0, 1.0, automatic, restarts)
+        guarded = automatic and self.step < 2
+        return Rule(self.step, self.regularization or 0.0, 1.0, automatic, guarded)
 
     def _is_stable(self, size: int) -> bool:
         return self.step < 2

@@ -25,6 +25,7 @@ _CLOCK = np.dtype([("age", "i8"), ("peak", "f8"), ("weight", "f8")], align=True)
 
 class _State(NamedTuple):
     weights: Array  # in the transform domain
+    initial: Array
     levels: Array
     powers: Array  # of each coefficient
     input_powers: Array
@@ -46,7 +47,6 @@ class _State(NamedTuple):
     regularization: float
     automatic: bool
     guarded: bool
-    restarts: bool
 
 
 @bare
@@ -117,18 +117,17 @@ def _advance(state: _State, line: Array, desired: Array, output: Array, adapting
                 state.sines[j, 0] = state.z[-j % size]
         leverage = _normalise(state, line, start) if adapting else 0.0
         for channel in range(len(state.levels)):
-            weights, level, wanted = (
-                state.weights[channel],
-                state.levels[channel],
-                desired[k, channel],
-            )
+            weights, level = state.weights[channel], state.levels[channel]
+            wanted = desired[k, channel]
             output[k, channel] = dot(weights, 0, state.z, 0, size)
             if not adapting:
                 continue
-            if levels.starts_over(level, wanted, output[k, channel]) and state.restarts:
-                clear(weights)
-                output[k, channel] = 0
+            if levels.starts_over(level, wanted, output[k, channel]) and state.guarded:
+                levels.restart(level, weights, state.initial[channel])
+                output[k, channel] = dot(weights, 0, state.z, 0, size)
             error, rate = wanted - output[k, channel], state.step
+            if level.muted and state.guarded:
+                output[k, channel] = 0
             if state.guarded:  # no overshoot, and little trust in a pause
                 floor = levels.floor_for(level, power(error))
                 rate = min(rate, 1 / leverage) * (energy / floor if floor > energy else 1.0)
@@ -186,7 +185,7 @@ class TransformLMS(Filter):
     def _start_arrays(self, layout: Layout, working: np.dtype[Any]) -> dict[str, Array]:
         sums = np.zeros((layout.inputs, self.taps), working)
         arrays = {
-            "levels": levels.start_levels(layout.outputs),
+            "levels": levels.start_levels(layout.outputs, self._start is None),
             "powers": np.zeros(sums.size),
             "input_powers": np.zeros(layout.inputs),
             "cosines": sums,
@@ -208,16 +207,13 @@ class TransformLMS(Filter):
         real = working.kind != "c"
         fields = engine.fields_of(_State)
         if self._sliding:
-            table, gains = (
-                sliding.rotation_table(self._sliding, self.taps),
-                np.ones((inputs, self.taps)),
-            )
+            table = sliding.rotation_table(self._sliding, self.taps)
+            gains = np.ones((inputs, self.taps))
             fields["columns"] = np.zeros((0, 0), working)
         else:
             table = np.zeros((0, 0))
             gains = np.sum(abs(fields["columns"][:, :size].reshape(-1, inputs, size)) ** 2, axis=0)
         mix = (0.5 - 0.5j, -0.5 - 0.5j) if fourier and not real else (1, 0)
-        guarded = automatic and self._is_stable(size)
         return _State(
             **fields,
             table=table,
@@ -233,8 +229,7 @@ class TransformLMS(Filter):
             forgetting=self.forgetting or band_forgetting(self.taps),
             regularization=self.regularization or 0.0,
             automatic=automatic,
-            guarded=guarded,
-            restarts=guarded and self._start is None,
+            guarded=self._is_stable(size),
         )
 
     def _read_weights(self, engine: Engine) -> Array:
