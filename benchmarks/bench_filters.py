@@ -34,7 +34,8 @@ def cmsis_runner(name, x, d, taps, step):
     instance = getattr(cmsisdsp, f"{stem}_instance_f32")()
     weights, state = np.zeros(taps, np.float32), np.zeros(taps + len(x) - 1, np.float32)
     getattr(cmsisdsp, f"{stem}_init_f32")(instance, taps, weights, state, step)
-    return lambda: getattr(cmsisdsp, f"{stem}_f32")(instance, x, d)
+    error = np.zeros_like(d)
+    return lambda: getattr(cmsisdsp, f"{stem}_f32")(instance, x, d, error)
 
 
 def against_c(name, dtype, sizes):
