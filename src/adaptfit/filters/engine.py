@@ -73,20 +73,18 @@ class Engine:
     ) -> None:
         self.layout = layout
         self.gaps = np.zeros(0, np.int64)  # where x was missing, while that is in the line
-        memory, self.arrays = _pack({**arrays, "track": np.zeros(1, TRACK)})
+        memories, self.arrays = _pack({**arrays, "track": np.zeros(1, TRACK)})
         self.initial = np.zeros(arrays["weights"].shape, arrays["weights"].dtype)
         inputs, outputs = layout.inputs, layout.outputs
         chunk = max(LANES, _CHUNK_VALUES // max(inputs, outputs) // LANES * LANES)
         capacity = (past + max(past, chunk)) * inputs
         self.port = Port(
-            memory=memory,
-            backup=aligned_zeros(len(memory), memory.dtype),
+            memories=memories,
             track=self.arrays["track"],
             line=aligned_zeros(capacity + 4 * (inputs + LANES), working),
             cursor=np.array([past * inputs]),
             saved_line=np.zeros(past * inputs, working),
-            desired=aligned_zeros((chunk, outputs), working),
-            predicted=aligned_zeros((chunk, outputs), working),
+            chunks=aligned_zeros((2, chunk, outputs), working),
             inputs=inputs,
             capacity=capacity,
             loudest=layout.loudest**2,
@@ -153,10 +151,12 @@ class Engine:
 
 def _pack(arrays: Mapping[str, Array]) -> tuple[Array, dict[str, Array]]:
     sizes = [-(-array.nbytes // _CACHE_LINE) * _CACHE_LINE for array in arrays.values()]
-    memory = aligned_zeros(sum(sizes), np.uint8)
+    memories = aligned_zeros((2, sum(sizes)), np.uint8)
     views, start = {}, 0
     for (name, array), size in zip(arrays.items(), sizes, strict=True):
-        views[name] = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+        views[name] = (
+            memories[0, start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+        )
         views[name][...] = array
         start += size
-    return memory.view(np.int64), views
+    return memories.view(np.int64), views

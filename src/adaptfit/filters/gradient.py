@@ -52,8 +52,7 @@ class _State(NamedTuple):
     velocity: Array
     levels: Array
     products: Array  # scratch: row m holds x(m)ᴴx(m + lag) for sixteen lags
-    gains: Array  # scratch
-    column: Array  # scratch: one channel of d, and of the output
+    rows: Array  # scratch: the gains of a cell, and one channel of d and of the output
     looks_ahead: bool
     inputs: int
     size: int
@@ -148,9 +147,9 @@ def _settle_cell(
     """Turn the outputs of the old weights into true outputs and gains, for up to a cell.
 
     This takes the levels as they stood before the cell. It says whether that was right: an error
-    that raises the floor, or that bursts, is rare and is left to `_one_by_one`.
+    that raises the floor, bursts or is muted is rare, and is left to `_one_by_one`.
     """
-    rule, products, gains = state.rule, state.products, state.gains
+    rule, products, gains = state.rule, state.products, state.rows[0]
     least, seen, real = _least_divisor(rule, level, 0.0), level.count, gains.real.dtype.type
     energies = desired_powers = error_powers = peak = worst = 0.0
     weakest = math.inf
@@ -171,12 +170,13 @@ def _settle_cell(
         energies, weakest = energies + energy, min(weakest, energy)
         desired_powers, peak = desired_powers + power(wanted), max(peak, power(wanted))
         error_powers, worst = error_powers + power(error), max(worst, power(error))
+    if not rule.follows_level:
+        level.count += count
+        return True
     if _least_divisor(rule, level, worst) > max(least, rule.share * weakest) or (
-        rule.guarded and levels.may_burst(level, worst)
+        rule.guarded and (level.muted > 0 or levels.may_burst(level, worst))
     ):
         return False
-    if level.muted and rule.guarded:
-        clear(output[start : start + count])
     level.peak = max(level.peak, peak)
     levels.observe(level, count, energies, desired_powers, error_powers)
     return True
@@ -212,7 +212,7 @@ def _update_and_filter(weights: Array, taps: int, gains: Array, line: Array, sta
 @bare
 def _look_ahead(state: _State, line: Array, desired: Array, output: Array, channel: int) -> None:
     taps, weights, level = state.size, state.weights[channel], state.levels[channel]
-    wanted, predicted = state.column[0], state.column[1]
+    gains, wanted, predicted = state.rows[0], state.rows[1], state.rows[2]
     samples = len(desired)
     for k in range(samples):
         wanted[k] = desired[k, channel]
@@ -228,10 +228,10 @@ def _look_ahead(state: _State, line: Array, desired: Array, output: Array, chann
             for k in range(start, stop):
                 predicted[k] = output[k, channel]
         elif count == LANES:
-            ahead, known = _update_and_filter(weights, taps, state.gains, line, start), True
+            ahead, known = _update_and_filter(weights, taps, gains, line, start), True
         else:
             for i in range(0, taps, LANES):
-                _update(weights, i, taps, slide(state.gains, 0, count, line, start + i, True))
+                _update(weights, i, taps, slide(gains, 0, count, line, start + i, True))
         start = stop
     for k in range(samples):
         output[k, channel] = predicted[k]
@@ -280,8 +280,7 @@ class GradientFilter(Filter):
         return _State(
             **engine.fields_of(_State),
             products=aligned_zeros((span, LANES), dtype),
-            gains=aligned_zeros(LANES, dtype),
-            column=aligned_zeros((2, span + LANES), dtype),
+            rows=aligned_zeros((3, span + LANES), dtype),
             looks_ahead=plain and inputs == 1,
             inputs=inputs,
             size=self.taps * inputs,

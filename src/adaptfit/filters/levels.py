@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from adaptfit.core.checks import Array
-from adaptfit.core.compiler import inlined
+from adaptfit.core.compiler import bare, inlined
 from adaptfit.core.vectors import LANES
 from adaptfit.filters.arithmetic import power
 
@@ -112,14 +112,15 @@ def observe(level: Any, samples: int, energy: float, desired: float, error: floa
     level.recent_desired += (desired - level.recent_desired) / 4
     level.cell_energy = level.cell_desired = level.cell_error = 0.0
     # A glitch in x that d does not answer would hold the floor up for millions of samples.
-    helps = 2 * level.sum_error < level.sum_desired
-    if helps and energy * level.sum_desired > 1e3 * level.sum_energy * level.recent_desired:
+    unanswered = energy * level.sum_desired > 1e3 * level.sum_energy * level.recent_desired
+    if unanswered and 2 * level.sum_error < level.sum_desired:
         energy = 0.0
     level.sum_energy = _MEMORY * level.sum_energy + energy
     level.sum_energy_squared = _MEMORY * level.sum_energy_squared + energy * energy
     level.sum_desired = _MEMORY * level.sum_desired + desired
     level.sum_error = _MEMORY * level.sum_error + error
-    _judge(level)
+    if level.muted or not level.armed or level.noise > 4 * level.recent_desired:
+        _judge(level)
     if level.sum_energy > 0 and level.sum_desired > 0:
         ratio = 10 * level.sum_energy / (level.sum_desired + level.sum_error)
         level.cap = level.sum_energy_squared / (4 * level.sum_energy)
@@ -127,7 +128,7 @@ def observe(level: Any, samples: int, energy: float, desired: float, error: floa
         level.surprise = ratio / CELL
 
 
-@inlined
+@bare
 def _judge(level: Any) -> None:
     error, desired = level.noise, level.recent_desired
     if not level.armed:

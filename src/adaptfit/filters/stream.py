@@ -19,16 +19,17 @@ entry_point = kernel(_nrt=False)
 
 
 class Port(NamedTuple):
-    """What `stream` needs beside the algorithm's own state. Peaks and limits are powers."""
+    """What `stream` needs beside the algorithm's own state. Peaks and limits are powers.
 
-    memory: Array  # every array of the state is a view of this
-    backup: Array
+    Each field is unpacked at every call, so arrays of one shape go in pairs.
+    """
+
+    memories: Array  # every array of the state is a view of the first; the second is its backup
     track: Array
     line: Array  # ends in padding for vector loads
     cursor: Array  # where the next sample goes in the line
     saved_line: Array  # as long as the past that the line must keep
-    desired: Array  # (chunk, outputs), in the working type
-    predicted: Array
+    chunks: Array  # of d and of the output, each (chunk, outputs) in the working type
     inputs: int
     capacity: int
     loudest: float  # beyond this, sums of squares overflow
@@ -53,10 +54,12 @@ def stream(
     outputs) as `desired` is. `line` starts with the filter's `_lookback` samples of the past.
     `adapt` holds one flag for each sample, or one for all.
     """
-    chunk, outputs = port.desired.shape
+    memory, backup = port.memories[0], port.memories[1]
+    desired, predicted = port.chunks[0], port.chunks[1]
+    chunk, outputs = desired.shape
     inputs, past, track = port.inputs, len(port.saved_line), port.track[0]
     samples = len(d) // outputs
-    _copy(port.memory, port.backup)
+    _copy(memory, backup)
     cursor = origin = port.cursor[0]
     moved = False
     start = 0
@@ -75,10 +78,10 @@ def stream(
             _copy(port.line[cursor - past : cursor], port.line)
             cursor, moved = past, True
         _copy(fresh, port.line[cursor:])
-        _copy(d[rows], port.desired)
+        _copy(d[rows], desired)
         line = port.line[cursor - past :]
-        advance(state, line, port.desired[:count], port.predicted[:count], adapting)
-        _write_results(port.predicted, d[rows], output[rows], error[rows])
+        advance(state, line, desired[:count], predicted[:count], adapting)
+        _write_results(predicted, d[rows], output[rows], error[rows])
         wild = _first_above(error[rows], _error_limit(port, adapting))
         if wild >= 0:
             start += wild // outputs
@@ -86,7 +89,7 @@ def stream(
         cursor += len(fresh)
         start += count
     if start < samples:
-        _copy(port.backup, port.memory)
+        _copy(backup, memory)
         if moved:
             _copy(port.saved_line, port.line[origin - past :])
         return start
