@@ -16,7 +16,7 @@ def _frames(spectra):
 
 def partitioned(x, d, taps, block, step=None, regularization=None, process_noise=1e-8):
     size, inputs, parts = max(8, 1 << (2 * block - 1).bit_length()), x.shape[1], -(-taps // block)
-    share, bins = block / size, size if np.iscomplexobj(x) else size // 2
+    share, distinct = block / size, size if np.iscomplexobj(x) else size // 2
     lags = np.minimum(np.arange(size), size - np.arange(size))
     window = np.maximum(1 - lags / block, 0) + 0.03 * (lags == 0)
     past = parts * block + size + 1
@@ -54,11 +54,16 @@ def partitioned(x, d, taps, block, step=None, regularization=None, process_noise
         spread = (old / energy) ** 2 * spread + abs(X * E / energy) ** 2 + tiny
         known = np.sum(abs(w) ** 2)
         caution = 1 + 1 / (1 + 50 * np.mean(share * left / R.ravel())) if known else 1
-        chance = 1 + caution * (0.05 + 2 / bins**0.5 + 32 / bins)
-        beyond = np.maximum(np.mean(abs(m) ** 2 / spread, 0) - chance, 0)
-        sleep = np.where(beyond > 0.3, -1, sleep + (beyond == 0) * (sleep >= 0))
-        flat = np.minimum(6 * beyond / np.mean(1 / spread, 0), 16 * known or np.inf)
-        shaped = np.minimum(2 * beyond / (np.mean(abs(W) ** 2 / spread, 0) + tiny), 4)
+        votes = energy / (energy + 0.02 * energy.mean(0))
+        bins = distinct * votes.mean(0)
+        excess, along, flat, shaped = (
+            distinct * np.mean(term * votes / spread, 0)
+            for term in (abs(m) ** 2, (m * W.conj()).real, 1, abs(W) ** 2)
+        )
+        beyond = np.maximum(excess - bins - caution * (0.05 * bins + 2 * bins**0.5 + 16), 0)
+        sleep = np.where(beyond > 0.3 * bins, -1, sleep + (beyond == 0) * (sleep >= 0))
+        flat = np.minimum(4 * beyond / flat, 16 * known or np.inf)
+        shaped = np.clip(8 * (along**2 / (shaped + tiny) - 12 * caution) / (shaped + 1e-200), 0, 4)
         if step is None:
             P = P * (1 - 0.35 * share * P * abs(X) ** 2 / R) + process_noise * block * abs(W) ** 2
             P = np.maximum(P, flat + shaped * abs(W) ** 2)

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.signal import lfilter
+from scipy.signal import fftconvolve, lfilter
 
 import adaptfit as af
 from adaptfit.filters.frequency_transform import angles, transform_rows, twiddles
 from benchmarks import speex
-from benchmarks.echo_scenes import scenes
+from benchmarks.echo_scenes import Scene, scenes, speech
 from tests.filters.contract import decibels, in_blocks, noise, respond, system
 
 both = pytest.mark.parametrize("make", [af.FrequencyLMS, af.FrequencyKalman])
@@ -72,6 +72,21 @@ def test_kalman_recovers_when_the_path_changes():
     assert decibels(error[-5000:], d[-5000:]) < -45
 
 
+def test_kalman_follows_a_change_of_volume():
+    d = respond(system(0, 1024), COLOURED, 1e-3) * np.where(np.arange(160_000) < 100_000, 1, 1.1)
+    error = af.FrequencyKalman(1024, 128).process(COLOURED, d)[1]
+    assert decibels(error[104_000:106_000], d[104_000:106_000]) < -30
+
+
+@pytest.mark.parametrize("rate", [44_100, 48_000])
+def test_kalman_survives_double_talk_that_fills_little_of_the_band(data, rate):
+    far, near = (speech(data, speaker, rate)[:300_000] for speaker in ("axb", "aew"))
+    echo = fftconvolve(far, np.r_[np.zeros(200), system(0, 1500)])[:300_000]
+    near = np.r_[np.zeros(100_000), near[:200_000]] * echo.std() / near.std()
+    scene = Scene(far, echo, near, rate)
+    assert min(scene.removed(af.FrequencyKalman(2048, 256).process(far, scene.mic)[1])) > 12
+
+
 @both
 def test_learning_carries_on_when_the_signals_turn_complex(make):
     x = COLOURED[:6000]
@@ -95,5 +110,5 @@ def test_kalman_removes_more_echo_than_speex_on_average(data):
         )
         for _, scene in scenes(data)
     ]
-    assert np.mean(leads, axis=0).min() > 1.5
+    assert np.mean(leads, axis=0).min() > 2
     assert np.min(leads) > -4

@@ -77,7 +77,7 @@ class FrequencyFilter(Filter):
         arrays = engine.arrays
         row, real = arrays["weights"].shape[-1], arrays["weights"].dtype
         blocks = Blocks(
-            *(arrays[name] for name in Blocks._fields if name in arrays),
+            **engine.fields_of(Blocks),
             scratch=aligned_zeros((4, row), real),
             table=self._table(row, real),
             taps=self.taps,

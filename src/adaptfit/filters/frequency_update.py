@@ -23,9 +23,12 @@ _NOISE_MEMORY = 0.92
 # The share of what theory says a block teaches. Theory takes bins and partitions as independent.
 _LEARNT = 0.35
 # The regression sees only part of a misalignment, so P is set well above what it shows.
-_BOOST = 8
-# The share of that which goes to the bins where the path is strong, as after a shift in time.
-_SHAPED = 0.25
+_BOOST = 4
+# The same for a change of gain, which counts once its squared standard score passes _GAIN_CHANCE.
+_GAIN_BOOST, _GAIN_CHANCE = 8, 12
+# Bins below this share of the input's mean power hold mostly leakage. That is alike in all of them,
+# so they would turn one fluke into overwhelming evidence.
+_LEAKED = 0.02
 _MOST_GROWTH = 16
 # Without evidence FrequencyLMS's P fades, to this share of |W|², so that noise moves it less.
 _LMS_FADE, _LMS_DOUBT = 0.99, 0.01
@@ -101,7 +104,7 @@ def _misalignment(
     sleep = belief.sleep[output, index]
     memory = real(1 - 1 / (max(10, blocks.weights.shape[1]) + min(max(sleep, 0) / 4, 2000)))
     share = real(len(blocks.taught) / blocks.frame)
-    excess = flat = shaped = real(0)
+    floor = bins = excess = along = flat = shaped = real(0)
     for j in range(len(er)):
         old = memory * energy[j]
         total = old + share * (xr[j] * xr[j] + xi[j] * xi[j]) + tiny
@@ -110,20 +113,26 @@ def _misalignment(
         ur, ui = a * er[j] + b * ei[j], a * ei[j] - b * er[j]
         energy[j], mr[j], mi[j] = total, kept * mr[j] + ur, kept * mi[j] + ui
         spread[j] = kept * kept * spread[j] + ur * ur + ui * ui + tiny
+        floor += total
+    floor *= real(_LEAKED / len(er))
     for j in range(len(er)):
-        precision = real(1) / spread[j]
+        vote = energy[j] / (energy[j] + floor)
+        precision = vote / spread[j]
+        bins += vote
         excess += (mr[j] * mr[j] + mi[j] * mi[j]) * precision
+        along += (mr[j] * wr[j] + mi[j] * wi[j]) * precision
         flat += precision
         shaped += (wr[j] * wr[j] + wi[j] * wi[j]) * precision
+    # A change of gain is one number for all bins, so it shows far sooner than any other.
+    gain = along / (shaped + tiny)
+    share_of_path = _GAIN_BOOST * max(gain * along - caution * _GAIN_CHANCE, 0) / (shaped + tiny)
     # By chance alone the mean of |m|²/variance is 1, give or take less the more bins there are.
-    bins = len(er)
-    beyond = _BOOST * (excess - bins - caution * (0.05 * bins + 2 * bins**0.5 + 32))
-    if not beyond > 0:
-        belief.sleep[output, index] += sleep >= 0
-        return 0.0, 0.0
-    if beyond > _BOOST * 0.3 * bins:
+    beyond = excess - bins - caution * (0.05 * bins + 2 * bins**0.5 + 16)
+    if beyond > 0.3 * bins:
         belief.sleep[output, index] = -1
-    return (1 - _SHAPED) * beyond / flat, min(_SHAPED * beyond / (shaped + tiny), 4.0)
+    elif not beyond > 0:
+        belief.sleep[output, index] += sleep >= 0
+    return _BOOST * beyond / flat if beyond > 0 else 0.0, min(share_of_path, 4.0)
 
 
 @bare
