@@ -45,7 +45,7 @@ def _rms(signal):
     return np.sqrt(np.mean(signal**2))
 
 
-def _speech(data, speaker, rate=16_000):
+def speech(data, speaker, rate=16_000):
     files = sorted((data / "speech").glob(f"*_{speaker}_*.wav"))
     return resample_poly(np.concatenate([soundfile.read(file)[0] for file in files]), rate, 16_000)
 
@@ -87,18 +87,18 @@ def _echoes(data):
     for name, pair, stop in (("real, drifting", "single", None), ("real, late", "double", 64_000)):
         far, mic = (soundfile.read(data / f"echo/{pair}_{end}.wav")[0] for end in ("far", "mic"))
         yield name, far[:stop], mic[:stop], 16_000
-    speech, room = _speech(data, "aew"), _room(data)
+    voice, room = speech(data, "aew"), _room(data)
     short = room[:1800] * np.exp(-np.arange(1800) / 600)
     moved = np.concatenate([np.zeros(23), short[:-23]]) * random.uniform(0.3, 1.7, 1800)
     for name, far, paths, noise_db in (
-        ("room", speech, [room], -40),
-        ("damped room, clean", np.tile(speech, 2), [short], -55),
-        ("damped room, noisy", speech, [short], -15),
-        ("path changes", np.tile(speech, 2), [short, moved, short], -40),
+        ("room", voice, [room], -40),
+        ("damped room, clean", np.tile(voice, 2), [short], -55),
+        ("damped room, noisy", voice, [short], -15),
+        ("path changes", np.tile(voice, 2), [short, moved, short], -40),
         ("music", _music(200_000, 16_000, random), [short], -40),
     ):
         yield name, *_simulate(far, paths, noise_db, random), 16_000
-    narrow = _speech(data, "aew", 8000)
+    narrow = speech(data, "aew", 8000)
     yield "G.168 line", *_simulate(narrow, [_line(data, 2)], -50, random), 8000
     lines = [_line(data, number) for number in (5, 8, 3)]
     yield "G.168 changes", *_simulate(np.tile(narrow, 2), lines, -40, random), 8000
@@ -110,7 +110,7 @@ def scenes(data):
         samples = min(len(far), len(echo)) // BLOCK * BLOCK
         far, echo, near = far[:samples], echo[:samples], np.zeros(samples)
         yield f"{name}, single talk", Scene(far, echo, near.copy(), rate)
-        speech = _speech(data, "axb", rate)
-        near[samples // 4 :] = np.resize(speech, samples - samples // 4) * _rms(echo) / _rms(speech)
+        voice = speech(data, "axb", rate)
+        near[samples // 4 :] = np.resize(voice, samples - samples // 4) * _rms(echo) / _rms(voice)
         quieter = min(1, 0.9 / abs(echo + near).max())
         yield f"{name}, double talk", Scene(far, quieter * echo, quieter * near, rate)

@@ -7,7 +7,7 @@ import adaptfit as af
 from adaptfit.core.blocks import ArraySink, ArraySource
 from adaptfit.tasks import cancellation
 from benchmarks import speex
-from benchmarks.echo_scenes import scenes
+from benchmarks.echo_scenes import scenes, speech
 
 RATE = 8000
 
@@ -336,3 +336,39 @@ def test_the_mothers_heartbeat_goes_and_the_childs_stays(data, settings):
     known = 20.0 * (np.arange(len(lead)) % 107 == 50)
     kept = af.cancel(lead + known, reference=chest, rate=250, **settings).cleaned - cleaned
     assert kept[known > 0].mean() == pytest.approx(20, rel=0.05)
+
+
+def blinks(random, samples=7500):
+    return 200 * heard(random.random(samples) < 0.002, np.hanning(75))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_slow_blinks_leave_brain_waves(seed):
+    random = np.random.default_rng(seed)
+    brain = 3 * lfilter([1], [1, -0.95], random.standard_normal(7500))
+    eye, sensor_noise = blinks(random), 2 * random.standard_normal(7500)
+    leaky = brain + 0.6 * eye
+    result = af.cancel(leaky, reference=eye + sensor_noise, rate=250)
+    assert np.std(result.cleaned - brain) < 0.13 * np.std(0.6 * eye)
+    assert not af.cancel(leaky, reference=blinks(random) + sensor_noise, rate=250).taps
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_short_smooth_signals_are_not_related_by_their_ends(seed):
+    signal, other = lfilter(*butter(4, 0.02), np.random.default_rng(seed).standard_normal((2, 500)))
+    assert not af.cancel(signal, reference=other, rate=250).taps
+
+
+def test_a_slowly_sampled_structure_rings_for_seconds():
+    force, wanted = np.random.default_rng(0).standard_normal((2, 7500))
+    ringing = lfilter([1], [1, -1.9, 0.98], force)
+    assert db(ringing, af.cancel(ringing + wanted, reference=force, rate=100).cleaned - wanted) > 30
+
+
+def test_near_end_speech_is_not_taken_for_early_taps(data):
+    far, near = speech(data, "axb"), speech(data, "aew")
+    echo = heard(far[:80_000], room(0), 120)
+    near = near[:80_000] * 1.5 * echo.std() / near.std()
+    result = af.cancel(echo + near, reference=far[:80_000], rate=16_000)
+    assert result.taps < 1000
+    assert db(echo, result.cleaned - near) > 35

@@ -12,6 +12,8 @@ MAX_DRIFT = 1e-3
 # Chance gives peaks of about 5 standard deviations among the lags and drifts that are tried.
 _CLEAR_PEAK = 7.0
 _CHUNK = 8192
+# Lags that count as none, and enough others beside them to show what chance does.
+_NEAR, _FEWEST_CHANGES = 3, 64
 # The central difference of tenth order.
 _SLOPE = np.array([2, -25, 150, -600, 2100, 0, -2100, 600, -150, 25, -2], np.float32) / 2520
 
@@ -73,8 +75,8 @@ def _correlations(reference: Array, signal: Array, chunk: int) -> Array:
 def _chance(reference: Array, signal: Array, correlation: Array) -> Array:
     """The correlation's standard deviation at each lag: more where both signals sound at once."""
     size = max(1, len(signal) // 1024)
-    blocks = (np.add.reduceat(v**2, np.arange(0, len(v), size)) for v in (reference, signal))
-    overlap = np.correlate(*blocks, "valid")[::-1] + 1e-30
+    first, second = (np.add.reduceat(v**2, np.arange(0, len(v), size)) for v in (reference, signal))
+    overlap = np.correlate(first, second, "valid")[::-1] + 1e-30
     shape = np.sqrt(np.interp(np.arange(len(correlation)) / size, range(len(overlap)), overlap))
     sounding = shape > 0.3 * shape.max()
     return (
@@ -104,6 +106,22 @@ def _sharpest_line(rows: Array, times: Array, near: int, travel: int) -> tuple[i
     along = np.zeros(rows.shape[1] + 2 * half, np.float32)
     along[near : near + width] = sums[best]
     return int(slopes[best]), along[half:-half]
+
+
+def move_together(reference: Array, signal: Array) -> bool:
+    """Whether, at some coarser rate, their changes match far better now than at any other lag.
+
+    This finds slow, rare events such as blinks, which whitening all but removes.
+    """
+    pair = np.array([reference, signal])
+    while pair.shape[1] >= _FEWEST_CHANGES:
+        first, second = np.fft.rfft(np.diff(pair), pair.shape[1] // 2 * 2)
+        match = np.roll(abs(np.fft.irfft(first.conj() * second)), _NEAR)
+        now, other = match[: 2 * _NEAR + 1], match[2 * _NEAR + 1 :]
+        if now.max() > 2 * other.max():
+            return True
+        pair = pair[:, 1::2] + pair[:, :-1:2]
+    return False
 
 
 class Slip(NamedTuple):

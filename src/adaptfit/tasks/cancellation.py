@@ -131,7 +131,9 @@ def _settings(
             )
     second = rate or _USUAL_RATE
     samples = min(source.samples, _SEGMENT)
-    longest = min(max(64, int(second / 2)), max(2, samples // 16 // references))
+    # Slowly sampled things, such as structures and ovens, ring for far longer than half a second.
+    longest = max(64, 1024 // references, int(second / 2))
+    longest = min(longest, max(2, samples // 16 // references))
     make_filter = None
     if method != "auto":
         make_filter = pkgutil.resolve_name(f"adaptfit:{FILTERS[method].kind}")

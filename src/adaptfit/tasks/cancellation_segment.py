@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from adaptfit.core.checks import Array
 from adaptfit.filters.base import Filter
-from adaptfit.tasks.alignment import Clock, find_clock, find_slip, whiten
+from adaptfit.tasks.alignment import Clock, find_clock, find_slip, move_together, whiten
 from adaptfit.tasks.cancellation_model import (
     Loss,
     Model,
@@ -109,7 +109,11 @@ class SegmentFit:
         clear = next(filter(None, found), None)
         clocks = tuple(own or clear or old for own, old in zip(found, before, strict=True))
         trial = min(self.settings.longest, _TRIAL_TAPS)
-        if not (clear or self._predicts(_blank(clocks, _usual_lead(trial), trial))):
+        if not (
+            clear
+            or self._moves_with(clocks)
+            or self._predicts(_blank(clocks, _usual_lead(trial), trial))
+        ):
             return None
         model = self._widest(clocks) if clear or taps else self._shortest(clocks)
         # A path that held for the lesser part of the segment shows only under even weights.
@@ -139,6 +143,8 @@ class SegmentFit:
         """The clock of each of these references, where one shows clearly."""
         segment, reach, samples = self.segment, self.settings.reach, len(signal)
         white = whiten(signal, self.settings.frame)
+        # Any two smooth signals click where they start and end.
+        white[: self.frames.hop] = white[-self.frames.hop :] = 0
         found: list[Clock | None] = []
         for index in references:
             centre = round(around[index].at(segment.start))
@@ -151,6 +157,10 @@ class SegmentFit:
                 own = Clock(middle - drift * (segment.start + samples / 2), drift)
             found.append(own)
         return found
+
+    def _moves_with(self, clocks: tuple[Clock, ...]) -> bool:
+        references = self.lines(_blank(clocks, 0, 1)).references
+        return any(move_together(reference, self.signal) for reference in references)
 
     def _predicts(self, model: Model) -> bool:
         """Whether a path fitted to every other stretch holds on those between.
@@ -173,7 +183,9 @@ class SegmentFit:
         starts = np.arange(0, len(signal), 2 * stretch * frames.hop)
         matches = np.add.reduceat(weighed * signal, starts).astype(float)
         energies = float(weighed @ estimate) * float(signal @ frames.weigh(signal, weights))
-        strong = matches.sum() > max(0.4, 5 / math.sqrt(len(signal))) * math.sqrt(max(energies, 0))
+        # Smooth signals hold only about one independent value for each change of sign.
+        chance = math.tanh(5 / math.sqrt(1 + np.count_nonzero(np.diff(signal > 0))))
+        strong = matches.sum() > max(0.4, chance) * math.sqrt(max(energies, 0))
         steady = len(starts) >= 8 and matches.mean() * math.sqrt(len(starts)) > 5 * matches.std()
         return bool(strong or steady)
 
@@ -184,7 +196,12 @@ class SegmentFit:
         lead = min(taps - 1, max(512, taps // 4)) if taps else _usual_lead(length)
         model = self._solve_evenly(_blank(clocks, lead, length))
         if lead < length - 1 and starts_too_late(model, self._loss(model)):
-            return self._solve_evenly(_blank(clocks, length - 1, length))
+            # An even fit also fills the early taps with near-end speech. A weighted one does not.
+            even = self.problem
+            weighted = self._refine(model, _EARLY_FLOORS[0], retime=False)
+            if starts_too_late(weighted, self._loss(weighted)):
+                return self._solve_evenly(_blank(clocks, length - 1, length))
+            self.problem = even
         return model
 
     def _shorter_if_as_good(self, model: Model) -> Model:
