@@ -144,3 +144,13 @@ def test_lms_is_biased_on_dependent_samples():
 def test_bad_input_is_refused(arguments, settings, message):
     with pytest.raises(ValueError, match=message):
         af.simulate(*arguments, **settings)
+
+
+def test_the_rls_curve_holds_for_inputs_in_different_units():
+    units = np.repeat([1e-3, 1e3], 4)
+    surface = af.ErrorSurface(np.diag(units**2), units, 8.01)
+    ensemble = af.simulate(af.RLS(1, 0.99), surface, 400, runs=200)
+    measured, predicted = (
+        curve[20:].reshape(-1, 20).mean(axis=1) for curve in (ensemble.curve, ensemble.predicted)
+    )
+    assert np.abs(10 * np.log10(measured / predicted)).max() < 1

@@ -13,7 +13,7 @@ from adaptfit.core.results import Result, Summary
 from adaptfit.filters.defaults import BAND_RIDGE, band_forgetting
 from adaptfit.surface import moments
 from adaptfit.surface.geometry import Geometry
-from adaptfit.surface.roots import in_basis
+from adaptfit.surface.roots import column_scales, in_basis
 from adaptfit.surface.running_powers import SMOOTHING_GAIN, RunningPowers
 
 _GAUSSIAN = "exact for independent Gaussian regressors; approximate on a delay line"
@@ -165,9 +165,17 @@ def predict(
         if method not in ("rls", "lms-newton", "transform"):
             raise ValueError(f"{method} has no forgetting factor")
     running = method == "transform" and delay_line and isinstance(transform, str)
-    # A filter that estimates R starts out on the raw modes, as RLS does.
     estimates = method == "rls" or (method == "lms-newton" and forgetting is not None)
-    powers, basis = _principal_modes(surface, "rls" if estimates else method, transform, running)
+    if method == "transform":
+        scaling = _band_scaling(surface, transform, running)
+    elif estimates and regularization is None:  # its ridge then follows each input's level
+        scaling = np.diag(1 / column_scales(surface.R, surface.size))
+    else:
+        scaling = None
+    powers, basis = _principal_modes(surface, scaling)
+    # A filter that estimates R starts out on these modes, as RLS does. A known R evens them out.
+    if method in ("newton", "lms-newton") and not estimates:
+        powers, basis = np.ones(len(powers)), basis / np.sqrt(powers)
     if method == "rls" and forgetting is None:
         forgetting = 1 - check_number("step", step, 0, surface.size, "[)") / surface.size
     step = 0.0 if method == "rls" else check_number("step", step)
@@ -217,21 +225,18 @@ def _dynamics(
     return moments.stochastic(powers, gain, _kurtosis(surface))
 
 
-def _principal_modes(
-    surface: Geometry, method: str, transform: str | ArrayLike, running: bool
-) -> tuple[Array, Array]:
-    """The powers of the excited modes as the method sees them, and their directions in w."""
+def _band_scaling(surface: Geometry, transform: str | ArrayLike, running: bool) -> Array:
+    """The basis in which transform-domain LMS is plain LMS."""
+    basis = transform_basis(surface, transform, normalize=True)
+    return basis / np.sqrt(1 + running * BAND_RIDGE * surface.R.diagonal().real @ abs(basis) ** 2)
+
+
+def _principal_modes(surface: Geometry, scaling: Array | None) -> tuple[Array, Array]:
+    """The powers of the excited modes of w′, where w = scaling·w′, and their directions in w."""
     if not surface.rank:
         raise ValueError("R is zero: the input is silent, so there is nothing to learn")
-    if method == "transform":
-        basis = transform_basis(surface, transform, normalize=True)
-        basis = basis / np.sqrt(
-            1 + running * BAND_RIDGE * surface.R.diagonal().real @ np.abs(basis) ** 2
-        )
-        _, values, adjoint = np.linalg.svd(surface._bowl.root.matrix @ basis, full_matrices=False)
-        return values**2, basis @ adjoint.conj().T
-    excited = surface.eigenvalues > 0
-    powers, axes = surface.eigenvalues[excited], surface.axes[:, excited]
-    if method in ("newton", "lms-newton"):
-        return np.ones(len(powers)), axes / np.sqrt(powers)
-    return powers, axes
+    if scaling is None:
+        excited = surface.eigenvalues > 0
+        return surface.eigenvalues[excited], surface.axes[:, excited]
+    _, values, adjoint = np.linalg.svd(surface._bowl.root.matrix @ scaling, full_matrices=False)
+    return values**2, scaling @ adjoint.conj().T

@@ -62,9 +62,7 @@ class Folds:
     ) -> None:
         size, start = window.size(record.inputs), max(rows[0], judged_from)
         count = min(10 if size <= 512 else 4, rows[1] - start)
-        # A sweep of n samples stays at one frequency for about √n, which no piece should cover.
-        short = min(2 * math.isqrt(rows[1] - start), (rows[1] - start) // 25, 1000)
-        pieces = pieces or min(8 * window.depth, short)
+        pieces = pieces or min(8 * window.depth, (rows[1] - start) // 25, 1000)
         edges = np.linspace(start, rows[1], max(pieces // count, 1) * count + 1).round()
         spans = list(itertools.pairwise(edges.astype(int).tolist()))
 
