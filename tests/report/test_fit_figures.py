@@ -48,3 +48,9 @@ def test_a_volume_is_mapped_by_its_middle_slice_and_a_list_as_a_series():
     np.testing.assert_allclose(volume.axes[0].images[0].get_array(), slopes[1])
     series = af.fit_many("a*x", X, slopes[0, 0, :, None] * X, [1]).plot()
     np.testing.assert_allclose(series.axes[0].lines[0].get_ydata(), slopes[0, 0])
+
+
+def test_a_series_of_doses_with_a_control_is_drawn_by_decades():
+    dose = np.r_[0, np.geomspace(1e-3, 300, 11)]
+    result = af.fit("t/(1 + x/k)", dose, 100 / (1 + dose) + np.cos(np.arange(12)), (90, 2))
+    assert result.plot().axes[0].get_xscale() == "symlog"

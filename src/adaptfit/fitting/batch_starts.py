@@ -80,20 +80,8 @@ def retry(passes: Passes, table: Table, had_starts: bool, limited: bool) -> None
         usable = np.flatnonzero(table.status <= Status.UNDEFINED)
         review.adopt(usable, passes.over(first_attempt(passes, usable, False), usable))
         had_starts = False
-    failed = review.failed()
-    if limited:
-        failed = failed[table.status[failed] != Status.ITERATION_LIMIT]
-    else:
-        unfinished = np.flatnonzero(table.status == Status.ITERATION_LIMIT)
-        review.where_it_helps(unfinished, review.persist)
-    if passes.plan.loss == "poisson":
-        review.where_it_helps(review.stalled(), review.follow_zero_counts)
-    # One at a time, which is worth it for few fits, or for a model that is made to stall.
-    operations = {node.op for node in walk([passes.plan.expression])}
-    if operations & _KINKS or len(table.status) <= _SAMPLE:
-        review.where_it_helps(review.stalled(), review.settle)
-    failed = failed[table.status[failed] != Status.CONVERGED]
-    review.where_it_helps(failed, review.borrow)
+    if len(failed := review.failed()):
+        failed = _mend(review, failed, limited)
     review.where_it_helps(review.outliers(10 if had_starts else 2), review.borrow)
     # A search takes as long as a hundred thousand fits, so it has to be worth it.
     failed = failed[table.status[failed] > Status.UNDETERMINED]
@@ -101,6 +89,23 @@ def retry(passes: Passes, table: Table, had_starts: bool, limited: bool) -> None
         review.search(np.union1d(failed, review.outliers(4)))
     elif 50 * len(failed) >= len(table.status):
         review.search(failed)
+
+
+def _mend(review: "_Review", failed: Array, limited: bool) -> Array:
+    """Give each kind of failure its remedy. Returns those of `failed` that a search may help."""
+    plan, status = review.passes.plan, review.table.status
+    if limited:
+        failed = failed[status[failed] != Status.ITERATION_LIMIT]
+    else:
+        review.where_it_helps(np.flatnonzero(status == Status.ITERATION_LIMIT), review.persist)
+    if plan.loss == "poisson":
+        review.where_it_helps(review.stalled(), review.follow_zero_counts)
+    # One at a time, which is worth it for few fits, or for a model that is made to stall.
+    if len(status) <= _SAMPLE or any(node.op in _KINKS for node in walk([plan.expression])):
+        review.where_it_helps(review.stalled(), review.settle)
+    failed = failed[status[failed] != Status.CONVERGED]
+    review.where_it_helps(failed, review.borrow)
+    return failed
 
 
 def _starts_mislead(passes: Passes, table: Table) -> bool:
@@ -186,8 +191,10 @@ class _Review:
 
     def where_it_helps(self, places: Array, remedy: Callable[[Array], int]) -> None:
         """Where many fits are beyond help, as in an image's background, a probe shows it."""
+        if not len(places):
+            return
         probe = places[_evenly(len(places), _PROBE)]
-        helped = len(probe) and remedy(probe)
+        helped = remedy(probe)
         few = remedy == self.borrow and 20 * len(places) <= len(self.table.status)
         if (helped or few) and len(rest := np.setdiff1d(places, probe)):
             remedy(rest)

@@ -89,12 +89,11 @@ class Forms:
 
     def fix_signs(self, params: Array, given: Array, low: Array, high: Array) -> None:
         """Give widths and frequencies the sign of their start, or else make them positive."""
-        unusual = params * np.where(given == given, given, 1) < 0
-        before = params.copy()
-        for j in np.flatnonzero(unusual.any(axis=1)).tolist():
-            if j in self.partners and (places := self._flip_of(j)):
+        for j in self.partners:
+            unusual = (params[j] < 0) != (given[j] < 0)
+            if unusual.any() and (places := self._flip_of(j)):
                 other = params.copy()
-                other[places] *= np.where(unusual[j] & (params[j] == before[j]), -1, 1)
+                other[places] *= np.where(unusual, -1, 1)
                 _take_if_allowed(params, other, low, high)
 
     def fix_phases(self, params: Array, given: Array, low: Array, high: Array) -> None:

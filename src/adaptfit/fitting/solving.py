@@ -247,7 +247,8 @@ def solve_batch(code: RowCode, batch: Batch, settings: Array) -> tuple[Array, Ar
 
 def _read_only(array: Array) -> Array:
     """Arrays of one type to Numba, whatever they were, so that the kernel compiles once."""
-    view = np.require(array, float, ["C", "A", "E"]).view()
+    view = np.ascontiguousarray(array, float)
+    view = view.view() if view.flags.aligned else view.copy()
     view.flags.writeable = False
     return view
 

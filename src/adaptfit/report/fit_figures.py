@@ -30,7 +30,7 @@ def draw_points(axes: Axes, x: Array, y: Array, **style: Any) -> None:
     x, y = x[finite], y[finite]
     size = 5 if len(x) < 200 else 2.5
     if len(x) > 20_000:
-        across = np.log(x) if axes.get_xscale() == "log" else x
+        across = axes.xaxis.get_transform().transform(x)
         column, row = (
             ((values - values.min()) / (np.ptp(values) or 1) * (cells - 1)).astype(int)
             for values, cells in zip((across, y), _CELLS, strict=True)
@@ -46,10 +46,7 @@ def _curve_figure(result: FitResult) -> Figure:
     page, (top, bottom) = new_figure(2)
     top.get_gridspec().set_height_ratios([2.4, 1])  # type: ignore[union-attr]
     top.sharex(bottom)
-    # Data that crowds at the low end of several decades was meant for a logarithmic axis.
-    logarithmic = x.min() > 0 and x.max() > 300 * x.min() and np.median(x) < 0.1 * x.max()
-    bottom.set_xscale("log" if logarithmic else "linear")
-    grid, curve, bands = _curves(result, name, x, logarithmic)
+    grid, curve, bands = _curves(result, name, x, scale_axis(bottom, x))
     residuals, label = _residuals(result)
     for colour, (part, take) in enumerate(_parts(result.y).items()):
         data, fitted = ("C0", "C1") if not part else (f"C{colour}",) * 2
@@ -72,11 +69,24 @@ def _curve_figure(result: FitResult) -> Figure:
     return page
 
 
+def scale_axis(axes: Axes, x: Array) -> Array:
+    """Choose the scale of the x axis, and return points that lie evenly along it."""
+    least = x[x > 0].min(initial=np.inf)
+    # Data that crowds at the low end of several decades was meant for a logarithmic axis.
+    if x.min() >= 0 and x.max() > 300 * least and np.median(x) < 0.1 * x.max():
+        if x.min() > 0:
+            axes.set_xscale("log")
+        else:  # as with the control in a series of doses
+            axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(least)))
+    scale = axes.xaxis.get_transform()
+    low, high = scale.transform(np.array([x.min(), x.max()]))
+    return scale.inverted().transform(np.linspace(low, high, _CURVE_POINTS)).clip(x.min(), x.max())
+
+
 def _curves(
-    result: FitResult, name: str, x: Array, logarithmic: bool
+    result: FitResult, name: str, x: Array, even: Array
 ) -> tuple[Array, Array, dict[str, tuple[Array, Array]]]:
     """Where the fit is drawn, its values there, and the bands that are known."""
-    even = (np.geomspace if logarithmic else np.linspace)(x.min(), x.max(), _CURVE_POINTS)
     grid = np.union1d(even, x[:: 1 + len(x) // 3000])  # a narrow peak shows where it was measured
     kinds = ["confidence"] if result.converged and not result.undetermined else []
     if kinds and result.loss == "squares" and result.sigma is None:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from adaptfit.core.checks import Array
 from adaptfit.fitting.batch_result import ManyFits
 from adaptfit.fitting.workspace import Status
-from adaptfit.report.fit_figures import draw_points, response_label, title
+from adaptfit.report.fit_figures import draw_points, response_label, scale_axis, title
 from adaptfit.report.plots import new_figure, plain
 from adaptfit.tasks.group_fits import GroupFits
 
@@ -85,11 +85,12 @@ def _draw_series(panels: list[Axes], result: ManyFits) -> None:
 
 def _draw_curves(axes: Axes, result: GroupFits, labels: list[str]) -> None:
     ((name, x),) = result.columns.items()
+    even = scale_axis(axes, x[np.isfinite(x)])
     for group in range(min(len(labels), _MOST_CURVES)):
         rows = (result.membership == group) & np.isfinite(x)
         draw_points(axes, x[rows], result.y[rows], color=f"C{group}", label=labels[group])
         if result.converged[group]:
-            grid = np.union1d(np.linspace(x[rows].min(), x[rows].max(), 300), x[rows][:300])
+            grid = np.union1d(even.clip(x[rows].min(), x[rows].max()), x[rows][:300])
             only = replace(result, params={key: p[group] for key, p in result.params.items()})
             axes.plot(grid, only.predict({name: grid}), color=f"C{group}", linewidth=1)
     axes.set(xlabel=plain(name), ylabel=response_label(result.model))
