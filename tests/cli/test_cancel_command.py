@@ -7,7 +7,7 @@ import soundfile
 from scipy.signal import resample_poly
 
 import adaptfit as af
-from adaptfit.tasks import cancellation
+from adaptfit.tasks.cancellation import recording
 from adaptfit.tasks.candidates import FILTERS
 from tests.cli.running import adaptfit
 from tests.tasks.test_cancellation import RATE, db, heard, room, talk
@@ -126,7 +126,7 @@ def test_the_reference_is_never_overwritten():
 
 
 def test_memory_does_not_grow_with_the_recording(monkeypatch):
-    monkeypatch.setattr(cancellation, "_SEGMENT", 50_000)
+    monkeypatch.setattr(recording, "_SEGMENT", 50_000)
     peaks = []
     for samples in (100_000, 100_000, 1_000_000):
         call(samples)

@@ -6,7 +6,7 @@ import soundfile
 from scipy.signal import lfilter
 
 import adaptfit as af
-from adaptfit.tasks.identification import METHODS
+from adaptfit.tasks.identification.system import METHODS
 from tests.cli.running import adaptfit
 
 PATH = np.array([0, 0, 0, 0.5, -0.3, 0.2])

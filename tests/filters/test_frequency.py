@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import fftconvolve, lfilter
 
 import adaptfit as af
-from adaptfit.filters.frequency_transform import angles, transform_rows, twiddles
+from adaptfit.filters.frequency.transform import angles, transform_rows, twiddles
 from benchmarks import speex
 from benchmarks.echo_scenes import Scene, scenes, speech
 from tests.filters.contract import decibels, in_blocks, noise, respond, system

@@ -5,7 +5,7 @@ from scipy.signal import butter, fftconvolve, lfilter, resample, resample_poly
 
 import adaptfit as af
 from adaptfit.core.blocks import ArraySink, ArraySource
-from adaptfit.tasks import cancellation
+from adaptfit.tasks.cancellation import recording
 from benchmarks import speex
 from benchmarks.echo_scenes import scenes, speech
 
@@ -216,7 +216,7 @@ def test_no_stretch_gets_much_louder_when_the_echo_stops(method):
 
 
 def test_long_recordings_stream_through_pauses_drift_and_a_jump(monkeypatch):
-    monkeypatch.setattr(cancellation, "_SEGMENT", 40_000)
+    monkeypatch.setattr(recording, "_SEGMENT", 40_000)
     far, near = talk(1, 280_000), 0.3 * talk(2, 280_000)
     far[:45_000] = far[119_000:159_000] = 0
     echo = drifted(heard(far, room(3), 500), 100)
@@ -232,7 +232,7 @@ def test_long_recordings_stream_through_pauses_drift_and_a_jump(monkeypatch):
 
 
 def test_what_one_segment_taught_serves_the_next(monkeypatch):
-    monkeypatch.setattr(cancellation, "_SEGMENT", 40_000)
+    monkeypatch.setattr(recording, "_SEGMENT", 40_000)
     first, late, near = (talk(seed, 160_000) for seed in (1, 5, 2))
     first[:37_000] = first[120_000:140_000] = first[142_000:] = 0
     late[:85_000] = late[120_000:] = 0

@@ -85,7 +85,7 @@ def command(
     result: Any
     with recording.rewrite(out, columns) as sink:
         if hum is None:
-            from adaptfit.tasks.cancellation import cancel
+            from adaptfit.tasks.cancellation.recording import cancel
 
             sources = [other.source(indices) for other, indices in references]
             # --rate overrides what FILE says of itself, and so of its own columns.
@@ -100,7 +100,7 @@ def command(
                 **settings,
             )
         else:
-            from adaptfit.tasks.hum import remove_hum
+            from adaptfit.tasks.hum.removal import remove_hum
 
             if rate is None and source.rate is None:
                 raise ValueError(f"{file} has no time column to tell its rate; give --rate")

@@ -140,7 +140,7 @@ def _refuse(options: dict[str, Any], keys: tuple[str, ...], job: str) -> None:
 
 def _fit_stack(file: Path, formula: str, options: dict[str, Any]) -> tuple[Any, "Inputs"]:
     from adaptfit.cli.fit_inputs import from_stack
-    from adaptfit.fitting.batch import fit_many
+    from adaptfit.fitting.batch.curves import fit_many
     from adaptfit.io.array_columns import map_array
     from adaptfit.models.formula import split_equation
 

@@ -43,7 +43,7 @@ def command(
     Each FILE is a table or audio; of two, the first holds the input. A COL is a column's name,
     or a column's or channel's number from 1.
     """
-    from adaptfit.tasks.identification import identify
+    from adaptfit.tasks.identification.system import identify
 
     pair = read_pair(files, inputs, output, layout)
     order = int(past_outputs) if past_outputs.isdecimal() else past_outputs

@@ -12,7 +12,7 @@ import numpy as np
 
 from adaptfit.core.checks import Array
 from adaptfit.fitting.problem import GraphModel
-from adaptfit.fitting.starts_structure import structures_of
+from adaptfit.fitting.starts.structure import structures_of
 from adaptfit.models.graph import Node, evaluate, symbols, walk
 
 # With these a model can look symmetric wherever it is probed, and not be.

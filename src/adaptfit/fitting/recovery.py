@@ -10,7 +10,7 @@ from adaptfit.fitting.forms import forms_of
 from adaptfit.fitting.many_kernel import EXACT
 from adaptfit.fitting.problem import GraphModel, Problem
 from adaptfit.fitting.solving import Outcome, linearise, solve
-from adaptfit.fitting.starts import fits_another_feature
+from adaptfit.fitting.starts.finding import fits_another_feature
 from adaptfit.fitting.workspace import DISPERSION, SLACK, Status
 from adaptfit.models.calculus import gradient, is_linear
 from adaptfit.models.graph import symbols

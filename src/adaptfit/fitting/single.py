@@ -28,7 +28,7 @@ from adaptfit.fitting.reporting import describe
 from adaptfit.fitting.result import FitResult
 from adaptfit.fitting.robust import TUNING
 from adaptfit.fitting.solving import MAX_ITERATIONS, TOLERANCE, Outcome, solve, with_loss_scale
-from adaptfit.fitting.starts import find_starts
+from adaptfit.fitting.starts.finding import find_starts
 from adaptfit.fitting.workspace import Status
 
 

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from adaptfit.report.plots import decibels, new_figure, plot_long
 from adaptfit.report.spectra_figures import draw_reduction, draw_spectra
-from adaptfit.tasks.cancellation_result import Cancellation
+from adaptfit.tasks.cancellation.result import Cancellation
 
 
 def figure(result: Cancellation) -> Figure:

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from adaptfit.report.plots import new_figure, plot_long
 from adaptfit.report.spectra_figures import draw_reduction, draw_spectra
-from adaptfit.tasks.hum import HumRemoval
+from adaptfit.tasks.hum.removal import HumRemoval
 
 
 def figure(result: HumRemoval) -> Figure:

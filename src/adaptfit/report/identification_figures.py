@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from adaptfit.core.blocks import Source
 from adaptfit.report.plots import decibels, new_figure
-from adaptfit.tasks.identification_record import Record, Window
-from adaptfit.tasks.identification_result import Identification
+from adaptfit.tasks.identification.record import Record, Window
+from adaptfit.tasks.identification.result import Identification
 
 _MAX_INPUTS_DRAWN = 8
 

@@ -10,7 +10,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from adaptfit.core.checks import Array
-from adaptfit.fitting.batch_result import ManyFits
+from adaptfit.fitting.batch.result import ManyFits
 from adaptfit.fitting.workspace import Status
 from adaptfit.report.fit_figures import draw_points, response_label, scale_axis, title
 from adaptfit.report.plots import new_figure, plain

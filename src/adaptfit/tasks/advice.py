@@ -15,10 +15,10 @@ from adaptfit.core.results import Result, Summary
 from adaptfit.surface.quadratic import ErrorSurface, channel_shape, paired_sources
 from adaptfit.tasks.arena import SPEED_PREMIUM, Arena, Trial, race_span
 from adaptfit.tasks.candidates import FILTERS
-from adaptfit.tasks.identification import checked_structure
-from adaptfit.tasks.identification_record import Record, Window
-from adaptfit.tasks.identification_result import ratio_db
-from adaptfit.tasks.identification_structure import Structure
+from adaptfit.tasks.identification.record import Record, Window
+from adaptfit.tasks.identification.result import ratio_db
+from adaptfit.tasks.identification.structure import Structure
+from adaptfit.tasks.identification.system import checked_structure
 
 if TYPE_CHECKING:
     from adaptfit.filters.base import Filter

@@ -11,7 +11,7 @@ from adaptfit.core.blocks import Sink, Source, spans
 from adaptfit.core.checks import Array
 from adaptfit.core.progress import progress_bar
 from adaptfit.core.results import Result, Summary
-from adaptfit.tasks.identification_result import Identification, Model, ratio_db
+from adaptfit.tasks.identification.result import Identification, Model, ratio_db
 
 _SHOWN = 2000
 

@@ -13,7 +13,7 @@ from adaptfit.core.errors import DivergenceError
 from adaptfit.surface import lags
 from adaptfit.surface.quadratic import ErrorSurface
 from adaptfit.tasks.candidates import FILTERS, Job
-from adaptfit.tasks.identification_record import Record, Window
+from adaptfit.tasks.identification.record import Record, Window
 
 if TYPE_CHECKING:
     from adaptfit.filters.base import Filter

@@ -16,10 +16,10 @@ from adaptfit.core.results import Result, Summary
 from adaptfit.surface.quadratic import ErrorSurface
 from adaptfit.tasks.arena import Arena, Trial, race_span
 from adaptfit.tasks.candidates import FILTERS
-from adaptfit.tasks.identification import checked_structure
-from adaptfit.tasks.identification_estimate import Estimate
-from adaptfit.tasks.identification_record import MIN_SAMPLES, Record, Window
-from adaptfit.tasks.identification_result import ratio_db
+from adaptfit.tasks.identification.estimate import Estimate
+from adaptfit.tasks.identification.record import MIN_SAMPLES, Record, Window
+from adaptfit.tasks.identification.result import ratio_db
+from adaptfit.tasks.identification.system import checked_structure
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ import numpy as np
 
 from adaptfit.core.checks import Array
 from adaptfit.core.results import Summary
-from adaptfit.fitting.batch import fit_many
-from adaptfit.fitting.batch_result import ManyFits
+from adaptfit.fitting.batch.curves import fit_many
+from adaptfit.fitting.batch.result import ManyFits
 from adaptfit.fitting.result import rounded
 from adaptfit.fitting.workspace import Status
 

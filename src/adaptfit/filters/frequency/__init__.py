@@ -1,0 +1,1 @@
+"""The partitioned frequency-domain filters."""

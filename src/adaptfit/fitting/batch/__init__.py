@@ -1,0 +1,1 @@
+"""One model, fitted to every curve of a stack."""

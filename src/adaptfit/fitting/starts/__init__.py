@@ -1,0 +1,1 @@
+"""Fits without starting values."""

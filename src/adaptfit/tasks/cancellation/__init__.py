@@ -1,0 +1,1 @@
+"""Removing echo and other interference for which there is a reference."""

@@ -1,0 +1,1 @@
+"""Finding, following and removing mains hum."""

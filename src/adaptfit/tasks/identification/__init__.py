@@ -1,0 +1,1 @@
+"""Finding the linear system between a measured input and output."""
