@@ -33,8 +33,9 @@ def package(tmp_path):
     return copy
 
 
-def start(package, cache, argument="3"):
-    code = f"from adaptfit.caller import scale as f; print(f({argument}), len(f.stats.cache_hits))"
+def start(package, cache, argument="3", module="caller"):
+    code = f"from adaptfit.{module} import scale as f\n"
+    code += f"print(f({argument}), len(f.stats.cache_hits))"
     return subprocess.Popen(
         [sys.executable, "-B", "-c", code],
         cwd=package.parent,
@@ -54,6 +55,13 @@ def test_a_changed_callee_in_another_file_is_never_stale(package, tmp_path):
     assert answer(start(package, cache)) == ["6", "1"]
     (package / "callee.py").write_text(CALLEE.format(5))
     assert answer(start(package, cache)) == ["15", "0"]
+
+
+def test_a_module_that_has_moved_is_compiled_again(package, tmp_path):
+    answer(start(package, tmp_path / "cache"))
+    (package / "moved").mkdir()
+    (package / "caller.py").rename(package / "moved" / "caller.py")
+    assert answer(start(package, tmp_path / "cache", module="moved.caller")) == ["6", "0"]
 
 
 def test_a_damaged_cache_is_compiled_again(package, tmp_path):

@@ -60,9 +60,9 @@ def partitioned(x, d, taps, block, step=None, regularization=None, process_noise
             distinct * np.mean(term * votes / spread, 0)
             for term in (abs(m) ** 2, (m * W.conj()).real, 1, abs(W) ** 2)
         )
-        beyond = np.maximum(excess - bins - caution * (0.05 * bins + 2 * bins**0.5 + 16), 0)
+        beyond = np.maximum(excess - bins - caution * (0.05 * bins + 2 * bins**0.5 + 32), 0)
         sleep = np.where(beyond > 0.3 * bins, -1, sleep + (beyond == 0) * (sleep >= 0))
-        flat = np.minimum(4 * beyond / flat, 16 * known or np.inf)
+        flat = np.minimum(8 * beyond / flat, 16 * known or np.inf)
         shaped = np.clip(8 * (along**2 / (shaped + tiny) - 12 * caution) / (shaped + 1e-200), 0, 4)
         if step is None:
             P = P * (1 - 0.35 * share * P * abs(X) ** 2 / R) + process_noise * block * abs(W) ** 2

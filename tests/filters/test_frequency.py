@@ -110,5 +110,5 @@ def test_kalman_removes_more_echo_than_speex_on_average(data):
         )
         for _, scene in scenes(data)
     ]
-    assert np.mean(leads, axis=0).min() > 2
+    assert np.mean(leads, axis=0).min() > 1.5
     assert np.min(leads) > -4

@@ -132,9 +132,7 @@ def test_speech_with_quiet_pauses(make, level, dtype, data):
 @every_filter
 @pytest.mark.parametrize(("pair", "delay"), [("single", 0), ("single", 500), ("double", 1830)])
 @pytest.mark.parametrize("taps", [2, 64, 128, 200])
-def test_real_echo_never_gets_much_louder(make, pair, delay, taps, data, request):
-    if make.__name__.startswith("Frequency") and delay == 0:
-        request.applymarker(pytest.mark.xfail(reason="no muting when the path is beyond the taps"))
+def test_real_echo_never_gets_much_louder(make, pair, delay, taps, data):
     x, d = (soundfile.read(data / f"echo/{pair}_{end}.wav", 170_000)[0] for end in ("far", "mic"))
     error = make(taps, delay=delay).process(x, d)[1]
     assert max(loudest_stretch(error[k:], d[k:], 1600) for k in range(0, 1600, 400)) < 6
@@ -153,3 +151,25 @@ def test_too_large_a_step_diverges_and_the_suggested_one_holds(make):
         assert_array_equal(array, before[name])
     error = make(16, step=caught.value.stable_step).process(x, d)[1]
     assert decibels(error[-2000:], d[-2000:]) < -30
+
+
+@pytest.mark.parametrize("level", [0, 0.03, 1])
+@pytest.mark.parametrize(("taps", "inputs"), [(16, 1), (1, 8), (4, 3)])
+def test_no_guard_keeps_default_rls_from_least_squares(taps, inputs, level):
+    for seed in range(40):
+        x = noise(seed, (300, inputs))
+        rows = np.hstack([np.vstack([0 * x[:lag], x[: len(x) - lag]]) for lag in range(taps)])
+        d = rows @ system(seed, taps * inputs) + level * noise(100 + seed, 300)
+        rls = af.RLS(taps, 1)
+        rls.process(x, d)
+        assert_allclose(rls.weights.ravel(), np.linalg.lstsq(rows, d)[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("make", [*FILTERS, functools.partial(af.RLS, forgetting=1)])
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+def test_a_fade_in_from_far_below_the_noise(make, dtype):
+    x = noise(0, 16_000, dtype) * np.geomspace(1e-9, 1e9, 16_000).clip(0, 1)
+    d = respond(system(0, 48), x)
+    error = make(48).process(x, d)[1]
+    assert loudest_stretch(error, d, 800) < 6
+    assert decibels(error[-2000:], d[-2000:]) < -33

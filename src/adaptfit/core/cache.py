@@ -51,7 +51,8 @@ def fingerprint(path: Path) -> str:
     digest = hashlib.sha256()
     for source in queue:
         text, imports = _read(source)
-        digest.update(text)
+        # A kernel remembers its module's name, so a file that has moved counts as changed.
+        digest.update(os.fsencode(os.path.relpath(source, _PACKAGE)) + text)
         queue.extend(other for other in imports if other not in seen)
         seen.update(imports)
     return digest.hexdigest()[:20]

@@ -4,7 +4,8 @@ It carries P, the inverse of Σ forgetting^(k−i)·conj(x(i))·x(i)ᵀ. Four sa
 P and the weights to multiply, and one to update; Gram-Schmidt gives each sample its exact gain.
 
 P is kept from growing without end by counting in measurements of single weights at their own
-values. That moves no weight, and leaves the directions which the input does excite as they are.
+values, or at their starting values until the filter has helped. That leaves the directions which
+the input does excite as they are. Wild outputs are withheld, and change nothing in the solution.
 """
 
 import math
@@ -34,12 +35,18 @@ _LEVERAGE = 1e4
 # on P is held at _HELD times that value, until the input excites every direction again.
 _STARVED = 4.0
 _HELD = 0.1
+# The lopsided part of rounding does not shrink with P, as in a fade-in. It is removed whenever
+# det P, the clock's volume, has fallen to this.
+_SHRUNK = 1e-6
 
-_CLOCK = np.dtype([("since_review", "i8"), ("starved", "i8"), ("decay", "f8")], align=True)
+_CLOCK = np.dtype(
+    [("since_review", "i8"), ("starved", "i8"), ("decay", "f8"), ("volume", "f8")], align=True
+)
 
 
 class _State(NamedTuple):
     weights: Array
+    initial: Array
     inverse: Array  # P times the clock's decay, which saves dividing by forgetting at each sample
     clock: Array
     energies: Array  # of each input, with forgetting
@@ -53,6 +60,7 @@ class _State(NamedTuple):
     inputs: int
     size: int
     forgetting: float
+    swelling: float  # of det P by forgetting, in one sample
     review_period: int
     boost: float  # of the RLS gain
     boost_rate: float  # added to that for each sample, where the correlation is a plain mean
@@ -86,17 +94,15 @@ def _review(state: _State) -> None:
             ceiling, starved = min(ceiling, plausible * _HELD), True
         if variance > ceiling:
             restrain(state.inverse, state.gains, state.shares, i, ceiling / _REVIEW)
+            if state.automatic:
+                _draw_to_start(state, i)
     clock.since_review, clock.starved, clock.decay = 0, starved, 1.0
 
 
 @bare
-def _limit_leverage(state: _State, limit: float, channel: int) -> bool:
-    """Restrain each weight whose P[i, i]·|x|² is over `limit`. Says whether there was one.
-
-    The weights of `channel`, unless that is -1, are measured as zero, which makes it a ridge.
-    """
-    found, size = False, state.size
-    limit *= state.clock[0].decay
+def _limit_leverage(state: _State) -> bool:
+    """Restrain each weight whose P[i, i]·|x|² is over the limit. Says whether there was one."""
+    found, size, limit = False, state.size, _LEVERAGE * state.clock[0].decay
     for source in range(state.inputs):
         peak = 0.0
         for i in range(source, size, state.inputs):
@@ -104,13 +110,19 @@ def _limit_leverage(state: _State, limit: float, channel: int) -> bool:
         for i in range(source, size, state.inputs):
             if diagonal(state.inverse, i) * peak > limit:
                 restrain(state.inverse, state.gains, state.shares, i, limit / (_REVIEW * peak))
+                _draw_to_start(state, i)
                 found = True
-                if channel >= 0:
-                    weights = state.weights[channel]
-                    add_scaled(
-                        weights, 0, -weights[i] * state.shares[0], state.gains, 0, size, False
-                    )
     return found
+
+
+@inlined
+def _draw_to_start(state: _State, i: int) -> None:
+    """Make the last restraint a faint ridge for outputs whose weights may be nothing but noise."""
+    for channel in range(len(state.levels)):
+        if not levels.has_helped(state.levels[channel]):
+            weights = state.weights[channel]
+            pull = (state.initial[channel, i] - weights[i]) * state.shares[0]
+            add_scaled(weights, 0, pull, state.gains, 0, state.size, False)
 
 
 @inlined
@@ -157,10 +169,9 @@ def _orthogonalise(gains: Array, overlaps: Array, shares: Array) -> None:
 
 
 @inlined
-def _predict(state: _State, desired: Array, output: Array) -> bool:
-    """Fill in the outputs of a block. Says whether one of them may be a burst."""
+def _predict(state: _State, desired: Array, output: Array) -> None:
     regressors, overlaps, (count, outputs) = state.regressors, state.overlaps, desired.shape
-    width, suspect = regressors.shape[1], False
+    width = regressors.shape[1]
     for channel in range(outputs):
         a = b = c = d = zeros(regressors)
         for i in range(0, width, LANES):
@@ -169,17 +180,13 @@ def _predict(state: _State, desired: Array, output: Array) -> bool:
             b = multiply_add(part, load(regressors, width + i), b)
             c = multiply_add(part, load(regressors, 2 * width + i), c)
             d = multiply_add(part, load(regressors, 3 * width + i), d)
-        y0, y1, y2, y3, worst = total(a), total(b), total(c), total(d), 0.0
+        y0, y1, y2, y3 = total(a), total(b), total(c), total(d)
         for j in range(count):
             output.flat[j * outputs + channel] = y0
-            error = item(desired, j * outputs + channel) - y0
-            worst = max(worst, power(error))
-            step = error * item(state.rates, j)
+            step = (item(desired, j * outputs + channel) - y0) * item(state.rates, j)
             y0 = y1 + item(overlaps, (j + 1) * BLOCK + j) * step
             y1 = y2 + item(overlaps, (j + 2) * BLOCK + j) * step
             y2 = y3 + item(overlaps, (j + 3) * BLOCK + j) * step
-        suspect |= levels.may_burst(state.levels[channel], worst)
-    return suspect
 
 
 @inlined
@@ -202,9 +209,12 @@ def _observe(state: _State, desired: Array, output: Array, channel: int) -> None
     level, (count, outputs) = state.levels[channel], desired.shape
     peak, desired_powers, error_powers = level.peak, 0.0, 0.0
     for at in range(channel, count * outputs, outputs):
-        peak = max(peak, power(item(desired, at)))
-        desired_powers += power(item(desired, at))
-        error_powers += power(item(desired, at) - item(output, at))
+        wanted, error = power(item(desired, at)), power(item(desired, at) - item(output, at))
+        peak = max(peak, wanted)
+        # Least squares on barely enough samples can miss wildly, and mends that by itself.
+        if error > levels.BURST * peak and state.guarded and level.armed:
+            output.flat[at], error = 0, wanted
+        desired_powers, error_powers = desired_powers + wanted, error_powers + error
     if level.muted and state.guarded:
         clear(output[:, channel])
     level.peak = peak
@@ -214,12 +224,13 @@ def _observe(state: _State, desired: Array, output: Array, channel: int) -> None
 @inlined
 def _count_in_regressors(state: _State, count: int) -> None:
     """Move P and the inputs' energies on by the first `count` samples of the block."""
-    width = state.gains.shape[1]
+    width, clock = state.gains.shape[1], state.clock[0]
     for j in range(BLOCK):
         if j >= count:
             state.shares[j] = 0.0
             continue
-        state.clock[0].decay *= state.forgetting
+        clock.decay *= state.forgetting
+        clock.volume = min(clock.volume * clock.decay * state.shares[j] * state.swelling, 1.0)
         for source in range(state.inputs):
             newest = power(item(state.regressors, j * width + state.size - state.inputs + source))
             state.energies[source] = state.forgetting * state.energies[source] + newest
@@ -227,6 +238,9 @@ def _count_in_regressors(state: _State, count: int) -> None:
             lasting = levels.LONG_MEMORY * state.input_sums[source]
             state.input_sums[source] = lasting + (min(newest, lasting) if lasting else newest)
     inverse_matrix.downdate(state.inverse, state.gains, state.shares)
+    if clock.volume < _SHRUNK:
+        inverse_matrix.make_hermitian(state.inverse, 1.0)
+        clock.volume = 1.0
 
 
 @inlined
@@ -235,20 +249,12 @@ def _step(state: _State, desired: Array, output: Array, j: int, channel: int) ->
     return (item(desired, at) - item(output, at)) * (state.rates[j] if j < len(desired) else 0.0)
 
 
-@inlined
-def _bursting_channel(state: _State, desired: Array, output: Array) -> int:
-    for channel in range(len(desired)):
-        if levels.starts_over(state.levels[channel], desired[channel], output[channel]):
-            return channel
-    return -1
-
-
 @bare
 def _advance(state: _State, line: Array, desired: Array, output: Array, adapting: bool) -> None:
     if not adapting:
         convolve(state.weights, line, state.inputs, state.size, output)
         return
-    clock, k, ridge_limit, careful = state.clock[0], 0, _LEVERAGE, True
+    clock, k, careful = state.clock[0], 0, True
     while k < len(desired):
         in_cell = levels.CELL - (state.levels[0].count & (levels.CELL - 1))
         most = min(
@@ -256,19 +262,12 @@ def _advance(state: _State, line: Array, desired: Array, output: Array, adapting
         )
         count = _find_gains(state, line[k * state.inputs :], most, careful)
         if count == 0:
-            careful = _limit_leverage(state, _LEVERAGE, -1)
+            careful = _limit_leverage(state)
             continue
-        if _predict(state, desired[k : k + count], output[k : k + count]) and state.guarded:
-            count, channel = 1, _bursting_channel(state, desired[k], output[k])
-            if channel >= 0 and ridge_limit > 1:  # a stronger and stronger ridge, until it is gone
-                error_power = power(desired[k, channel] - output[k, channel])
-                sudden = levels.may_burst(state.levels[channel], error_power)
-                ridge_limit = ridge_limit / _REVIEW if sudden else 0.25
-                _limit_leverage(state, ridge_limit, channel)
-                continue
+        _predict(state, desired[k : k + count], output[k : k + count])
         _learn(state, desired[k : k + count], output[k : k + count])
         _count_in_regressors(state, count)
-        k, ridge_limit, careful = k + count, _LEVERAGE, True
+        k, careful = k + count, True
         clock.since_review += count
         if clock.since_review >= state.review_period:
             _review(state)
@@ -301,7 +300,7 @@ class InverseFilter(Filter):
         variance = 1 / (self.regularization or 1e-140)
         return {
             "inverse": inverse_matrix.scaled_identity(size, variance, working),
-            "clock": np.array([(0, 0, 1.0)], _CLOCK),
+            "clock": np.array([(0, 0, 1.0, 1.0)], _CLOCK),
             "energies": np.zeros(layout.inputs),
             "input_sums": np.zeros(layout.inputs),
             "levels": levels.start_levels(layout.outputs),
@@ -321,6 +320,7 @@ class InverseFilter(Filter):
             inputs=inputs,
             size=size,
             forgetting=forgetting,
+            swelling=1 / max(forgetting**size, 1e-50),
             review_period=math.ceil(math.log(_REVIEW) / max(-math.log(forgetting), 1e-15)),
             boost=boost,
             boost_rate=boost_rate,

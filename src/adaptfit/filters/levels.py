@@ -27,6 +27,7 @@ from adaptfit.filters.arithmetic import power
 CELL = LANES
 LONG_MEMORY = 1 - 2**-20  # a sum that forgets at this rate outlasts a pause of millions of samples
 _MEMORY = LONG_MEMORY**CELL
+BURST = 4  # an error of this power, over the peak of |d|², comes from weights that are wild
 
 _FIELDS = (
     "cell_energy",  # sums over the open cell
@@ -65,9 +66,15 @@ def floor_for(level: Any, error_power: float) -> float:
 
 
 @inlined
+def has_helped(level: Any) -> bool:
+    """Whether the filter has removed half the power of d, over a long memory."""
+    return 2 * level.sum_error < level.sum_desired
+
+
+@inlined
 def may_burst(level: Any, error_power: float) -> bool:
     """False where `starts_over` is sure to be false for all errors up to this power."""
-    return level.harmful > 0 or (error_power > 4 * level.peak and level.armed > 0)
+    return level.harmful > 0 or (error_power > BURST * level.peak and level.armed > 0)
 
 
 @inlined
@@ -85,7 +92,7 @@ def starts_over(level: Any, desired: Any, output: Any) -> bool:
     error_power = power(desired - output)
     if not may_burst(level, error_power):
         return False
-    return error_power > (4 + 400 / (level.count + 1.0) ** 2) * level.peak
+    return error_power > (BURST + 400 / (level.count + 1.0) ** 2) * level.peak
 
 
 @inlined
@@ -113,12 +120,14 @@ def observe(level: Any, samples: int, energy: float, desired: float, error: floa
     level.cell_energy = level.cell_desired = level.cell_error = 0.0
     # A glitch in x that d does not answer would hold the floor up for millions of samples.
     unanswered = energy * level.sum_desired > 1e3 * level.sum_energy * level.recent_desired
-    if unanswered and 2 * level.sum_error < level.sum_desired:
+    if unanswered and has_helped(level):
         energy = 0.0
     level.sum_energy = _MEMORY * level.sum_energy + energy
     level.sum_energy_squared = _MEMORY * level.sum_energy_squared + energy * energy
     level.sum_desired = _MEMORY * level.sum_desired + desired
     level.sum_error = _MEMORY * level.sum_error + error
+    if level.muted and 4 * error < desired:  # plainly of use again
+        level.noise = min(level.noise, level.recent_desired / 2)
     if level.muted or not level.armed or level.noise > 4 * level.recent_desired:
         _judge(level)
     if level.sum_energy > 0 and level.sum_desired > 0:
@@ -134,9 +143,14 @@ def _judge(level: Any) -> None:
     if not level.armed:
         level.armed = error < 2 * desired
         return
-    level.harmful = error > 4 * desired and 2 * level.sum_error > level.sum_desired
-    # A path that merely changes sign makes the error 4 times as strong as d.
-    level.muted = level.harmful or error > (1 if level.muted else 4.5) * desired
+    level.harmful = error > 4 * desired and not has_helped(level)
+    level.muted = level.harmful or calls_for_muting(level.muted, error, desired)
+
+
+@inlined
+def calls_for_muting(muted: float, error: float, desired: float) -> bool:
+    """By the recent powers. A path that merely changes sign makes the error's 4 times d's."""
+    return error > (1 if muted else 4.5) * desired
 
 
 @inlined

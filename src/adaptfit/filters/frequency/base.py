@@ -64,6 +64,7 @@ class FrequencyFilter(Filter):
             "taught": np.zeros(self.block, real),
             "place": np.zeros(2, np.int64),
             "moments": np.zeros(2),
+            "loudness": np.zeros((outputs, 3)),
             "variances": np.full((outputs, count, row // 2), self._rule()[1] >= 0, real),
             "evidence": np.zeros((outputs, count, 4, row // 2), real),
             "sleep": np.zeros((outputs, count), np.int64),

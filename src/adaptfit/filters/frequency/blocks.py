@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 from adaptfit.core.checks import Array
 from adaptfit.core.compiler import bare
+from adaptfit.filters.arithmetic import power
 from adaptfit.filters.frequency.transform import halves, part, transform
+from adaptfit.filters.levels import CELL, calls_for_muting
 
 # The input's lag-one correlation is measured over about a hundred blocks, and nearly all removed.
 _EMPHASIS_MEMORY, _EMPHASIS = 0.99, 0.95
@@ -25,6 +27,7 @@ class Blocks(NamedTuple):
     taught: Array  # (block,): which of them count
     place: Array  # the samples that the block has so far, and its slot in the ring
     moments: Array  # the input's sums of products at lags 0 and 1
+    loudness: Array  # (outputs, 3): the recent energies of d and of the error, and 1 while muted
     scratch: Array  # (4, row)
     table: Array
     taps: int
@@ -100,10 +103,34 @@ def predict(
             errors[j] = counted * (desired[j, output] - value).real
         for j in range(count * (len(frame) > blocks.frame)):
             errors[blocks.frame + j] = counted * (desired[j, output] - predicted[j, output]).imag
+        if adapting:
+            _weigh_output(blocks.loudness[output], desired, predicted, output)
     taught = blocks.taught[blocks.place[0] :]
     for j in range(count):
         taught[j] = counted
     blocks.place[0] += count
+
+
+@bare
+def _weigh_output(loudness: Array, desired: Array, predicted: Array, output: int) -> None:
+    """Count in the energies of d and of the true error, and withhold an output that is muted."""
+    wanted = left = 0.0
+    for j in range(len(desired)):
+        wanted += power(desired[j, output])
+        left += power(desired[j, output] - predicted[j, output])
+    loudness[0] += wanted
+    loudness[1] += left
+    for j in range(len(desired) * (loudness[2] > 0)):
+        predicted[j, output] = 0
+
+
+@bare
+def judge_output(blocks: Blocks, output: int, guarded: bool) -> None:
+    """Decide on muting for the next block, with the memory that `levels` has."""
+    loudness, kept = blocks.loudness[output], 0.75 ** (len(blocks.taught) / CELL)
+    loudness[2] = guarded and calls_for_muting(loudness[2], loudness[1], loudness[0])
+    loudness[0] *= kept
+    loudness[1] *= kept
 
 
 @bare

@@ -23,7 +23,7 @@ _NOISE_MEMORY = 0.92
 # The share of what theory says a block teaches. Theory takes bins and partitions as independent.
 _LEARNT = 0.35
 # The regression sees only part of a misalignment, so P is set well above what it shows.
-_BOOST = 4
+_BOOST = 8
 # The same for a change of gain, which counts once its squared standard score passes _GAIN_CHANCE.
 _GAIN_BOOST, _GAIN_CHANCE = 8, 12
 # Bins below this share of the input's mean power hold mostly leakage. That is alike in all of them,
@@ -127,7 +127,7 @@ def _misalignment(
     gain = along / (shaped + tiny)
     share_of_path = _GAIN_BOOST * max(gain * along - caution * _GAIN_CHANCE, 0) / (shaped + tiny)
     # By chance alone the mean of |m|²/variance is 1, give or take less the more bins there are.
-    beyond = excess - bins - caution * (0.05 * bins + 2 * bins**0.5 + 16)
+    beyond = excess - bins - caution * (0.05 * bins + 2 * bins**0.5 + 32)
     if beyond > 0.3 * bins:
         belief.sleep[output, index] = -1
     elif not beyond > 0:
@@ -213,6 +213,7 @@ def _advance(state: State, line: Array, desired: Array, predicted: Array, adapti
             factor = partitioned.emphasise_inputs(blocks, line[first - inputs : end])
             error = blocks.scratch[2]
             for output in range(desired.shape[1] * adapting):
+                partitioned.judge_output(blocks, output, not state.belief.regularization >= 0)
                 if partitioned.error_spectrum(blocks, output, factor, error):
                     _update(blocks, state.belief, output, error)
             blocks.place[0], blocks.place[1] = 0, (blocks.place[1] + 1) % len(blocks.spectra)
