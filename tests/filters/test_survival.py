@@ -173,3 +173,23 @@ def test_a_fade_in_from_far_below_the_noise(make, dtype):
     error = make(48).process(x, d)[1]
     assert loudest_stretch(error, d, 800) < 6
     assert decibels(error[-2000:], d[-2000:]) < -33
+
+
+_K = np.arange(30_000)
+_SMOOTH = {
+    "sweep": np.sin(np.pi * _K**2 / 120_000),
+    "ramp": (_K / len(_K)) ** 2,
+    "pulses": np.exp(-(((_K % 3000 - 1500) / 80) ** 2)),
+    "tone that fades in": np.sin(0.2 * _K) * np.geomspace(1e-12, 1e6, len(_K)).clip(0, 1),
+}
+
+
+@with_short_memory
+@pytest.mark.parametrize("level", [0, 0.01])
+@pytest.mark.parametrize("opening", _SMOOTH)
+def test_smooth_input_that_rises_from_nothing(make, opening, level):
+    x = np.r_[_SMOOTH[opening], noise(0, 15_000)]
+    d = respond(system(0, 32), x, level)
+    error = make(32).process(x, d)[1]
+    assert decibels(error[: len(_K)], d[: len(_K)]) < 3
+    assert decibels(error[-3000:], d[-3000:]) < -33

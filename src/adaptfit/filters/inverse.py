@@ -25,23 +25,20 @@ from adaptfit.filters.inverse_matrix import BLOCK, diagonal, restrain
 from adaptfit.filters.settings import require_matrix_size
 from adaptfit.filters.stream import Port, entry_point, stream
 
-# P is reviewed whenever forgetting has multiplied it by this, and restrained by the same factor.
+# P is reviewed whenever forgetting has multiplied it by this, or an input's energy has grown as
+# much, as in a fade-in. It is restrained by the same factor.
 _REVIEW = 16.0
-# The most that a diagonal entry of P may be, times its input's energy. Rounding in P grows with it.
-_CEILING = 1e11
+# The most that a diagonal entry of P may be, times its input's energy and the number of weights.
+# Rounding in P grows with it.
+_CEILING = 1e12
 # The most that xᵀP·conj(x) may be by default, which sets the first P from the first samples.
 _LEVERAGE = 1e4
 # A weight whose P[i, i] passes _STARVED times the plausible value is only fitting noise. From then
 # on P is held at _HELD times that value, until the input excites every direction again.
 _STARVED = 4.0
 _HELD = 0.1
-# The lopsided part of rounding does not shrink with P, as in a fade-in. It is removed whenever
-# det P, the clock's volume, has fallen to this.
-_SHRUNK = 1e-6
 
-_CLOCK = np.dtype(
-    [("since_review", "i8"), ("starved", "i8"), ("decay", "f8"), ("volume", "f8")], align=True
-)
+_CLOCK = np.dtype([("since_review", "i8"), ("starved", "i8"), ("decay", "f8")], align=True)
 
 
 class _State(NamedTuple):
@@ -50,7 +47,8 @@ class _State(NamedTuple):
     inverse: Array  # P times the clock's decay, which saves dividing by forgetting at each sample
     clock: Array
     energies: Array  # of each input, with forgetting
-    input_sums: Array  # the same, with a long memory
+    reviewed: Array  # the same at the last review
+    input_sums: Array  # the same with a long memory
     levels: Array
     regressors: Array  # scratch, as are the next four: one row for each sample of a block
     gains: Array  # P·conj(x)
@@ -60,7 +58,6 @@ class _State(NamedTuple):
     inputs: int
     size: int
     forgetting: float
-    swelling: float  # of det P by forgetting, in one sample
     review_period: int
     boost: float  # of the RLS gain
     boost_rate: float  # added to that for each sample, where the correlation is a plain mean
@@ -81,38 +78,48 @@ def _plausible_variance(state: _State, i: int, input_sum: float) -> float:
 
 
 @inlined
-def _review(state: _State) -> None:
+def _review(state: _State, due: bool) -> None:
     """Undo the two things that forgetting amplifies: rounding, and unexcited directions."""
     inverse_matrix.make_hermitian(state.inverse, 1 / state.clock[0].decay)
     clock, starved = state.clock[0], False
     for i in range(state.size):
         energy, lasting = state.energies[i % state.inputs], state.input_sums[i % state.inputs]
         variance = diagonal(state.inverse, i)
-        ceiling = _CEILING / max(energy, 1e-24 * lasting, 1e-130)
-        plausible = _plausible_variance(state, i, lasting) if state.automatic else math.inf
+        ceiling = _CEILING / state.size / max(energy, 1e-24 * lasting, 1e-130)
+        plausible = _plausible_variance(state, i, lasting) if due and state.automatic else math.inf
         if variance > plausible * (_HELD if clock.starved else _STARVED):
             ceiling, starved = min(ceiling, plausible * _HELD), True
         if variance > ceiling:
             restrain(state.inverse, state.gains, state.shares, i, ceiling / _REVIEW)
-            if state.automatic:
-                _draw_to_start(state, i)
-    clock.since_review, clock.starved, clock.decay = 0, starved, 1.0
+    for source in range(state.inputs):
+        state.reviewed[source] = state.energies[source]
+    clock.decay = 1.0
+    if due:
+        clock.since_review, clock.starved = 0, starved
 
 
 @bare
-def _limit_leverage(state: _State) -> bool:
+def _limit_leverage(state: _State, j: int) -> bool:
     """Restrain each weight whose P[i, i]·|x|² is over the limit. Says whether there was one."""
     found, size, limit = False, state.size, _LEVERAGE * state.clock[0].decay
     for source in range(state.inputs):
         peak = 0.0
         for i in range(source, size, state.inputs):
-            peak = max(peak, power(state.regressors[0, i]))
+            peak = max(peak, power(state.regressors[j, i]))
         for i in range(source, size, state.inputs):
             if diagonal(state.inverse, i) * peak > limit:
                 restrain(state.inverse, state.gains, state.shares, i, limit / (_REVIEW * peak))
                 _draw_to_start(state, i)
                 found = True
     return found
+
+
+@inlined
+def _fits_only_noise(state: _State) -> bool:
+    unhelped = False
+    for channel in range(len(state.levels)):
+        unhelped |= not levels.has_helped(state.levels[channel])
+    return unhelped
 
 
 @inlined
@@ -222,25 +229,21 @@ def _observe(state: _State, desired: Array, output: Array, channel: int) -> None
 
 
 @inlined
-def _count_in_regressors(state: _State, count: int) -> None:
-    """Move P and the inputs' energies on by the first `count` samples of the block."""
-    width, clock = state.gains.shape[1], state.clock[0]
-    for j in range(BLOCK):
-        if j >= count:
-            state.shares[j] = 0.0
-            continue
-        clock.decay *= state.forgetting
-        clock.volume = min(clock.volume * clock.decay * state.shares[j] * state.swelling, 1.0)
+def _count_in_energies(state: _State, most: int) -> tuple[int, bool]:
+    """Returns how many samples it took, and whether it stopped at one that calls for a review."""
+    width, grown = state.gains.shape[1], False
+    for j in range(most):
+        state.clock[0].decay *= state.forgetting
         for source in range(state.inputs):
             newest = power(item(state.regressors, j * width + state.size - state.inputs + source))
             state.energies[source] = state.forgetting * state.energies[source] + newest
+            grown |= state.energies[source] > _REVIEW * state.reviewed[source]
             # At most doubled, or one glitch would set the input's level for good.
             lasting = levels.LONG_MEMORY * state.input_sums[source]
             state.input_sums[source] = lasting + (min(newest, lasting) if lasting else newest)
-    inverse_matrix.downdate(state.inverse, state.gains, state.shares)
-    if clock.volume < _SHRUNK:
-        inverse_matrix.make_hermitian(state.inverse, 1.0)
-        clock.volume = 1.0
+        if grown:
+            return j + 1, True
+    return most, False
 
 
 @inlined
@@ -262,15 +265,21 @@ def _advance(state: _State, line: Array, desired: Array, output: Array, adapting
         )
         count = _find_gains(state, line[k * state.inputs :], most, careful)
         if count == 0:
-            careful = _limit_leverage(state)
+            careful = _limit_leverage(state, 0)
             continue
+        count, grown = _count_in_energies(state, count)
         _predict(state, desired[k : k + count], output[k : k + count])
         _learn(state, desired[k : k + count], output[k : k + count])
-        _count_in_regressors(state, count)
+        for j in range(count, BLOCK):
+            state.shares[j] = 0.0
+        inverse_matrix.downdate(state.inverse, state.gains, state.shares)
         k, careful = k + count, True
         clock.since_review += count
-        if clock.since_review >= state.review_period:
-            _review(state)
+        due = clock.since_review >= state.review_period
+        if due or grown:
+            if state.automatic and _fits_only_noise(state):
+                _limit_leverage(state, count - 1)
+            _review(state, due)
 
 
 @entry_point
@@ -300,8 +309,9 @@ class InverseFilter(Filter):
         variance = 1 / (self.regularization or 1e-140)
         return {
             "inverse": inverse_matrix.scaled_identity(size, variance, working),
-            "clock": np.array([(0, 0, 1.0, 1.0)], _CLOCK),
+            "clock": np.array([(0, 0, 1.0)], _CLOCK),
             "energies": np.zeros(layout.inputs),
+            "reviewed": np.zeros(layout.inputs),
             "input_sums": np.zeros(layout.inputs),
             "levels": levels.start_levels(layout.outputs),
         }
@@ -320,7 +330,6 @@ class InverseFilter(Filter):
             inputs=inputs,
             size=size,
             forgetting=forgetting,
-            swelling=1 / max(forgetting**size, 1e-50),
             review_period=math.ceil(math.log(_REVIEW) / max(-math.log(forgetting), 1e-15)),
             boost=boost,
             boost_rate=boost_rate,
