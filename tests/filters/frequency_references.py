@@ -26,13 +26,15 @@ def partitioned(x, d, taps, block, step=None, regularization=None, process_noise
     X, m = np.zeros((2, *shape), complex)
     P = np.full(shape, float(regularization is not None))
     spread, energy, noise, sleep = np.zeros(shape), np.zeros(shape), 0, np.zeros(shape[1:])
-    y, moments, tiny = np.zeros_like(d), np.zeros(2), 1e-300
+    y, moments, loudness, tiny = np.zeros_like(d), np.zeros(2), np.zeros(2), 1e-300
     for k in range(len(d)):
         now = past + k + 1
         y[k] = np.sum(w * line[now - len(w) : now][::-1])
         if (k + 1) % block:
             continue
         e, a = (d - y)[k + 1 - block : k + 1], 0
+        loudness += np.sum(abs(np.array([d[k + 1 - block : k + 1], e])) ** 2, axis=1)
+        wrong, loudness = loudness[1] > 1.3 * loudness[0], loudness * (1 - block / 1280)
         if block >= 16:
             new, old = line[now - block : now], line[now - block - 1 : now - 1]
             moments = 0.99 * moments + np.real([np.vdot(new, new), np.vdot(old, new)])
@@ -66,9 +68,9 @@ def partitioned(x, d, taps, block, step=None, regularization=None, process_noise
         shaped = np.clip(8 * (along**2 / (shaped + tiny) - 12 * caution) / (shaped + 1e-200), 0, 4)
         if step is None:
             P = P * (1 - 0.35 * share * P * abs(X) ** 2 / R) + process_noise * block * abs(W) ** 2
-            P = np.maximum(P, flat + shaped * abs(W) ** 2)
+            P = np.maximum(P, flat + np.maximum(shaped, wrong) * abs(W) ** 2)
         elif regularization is None:
-            doubt = (1 if flat.any() else 0.01) * known / (parts * inputs)
+            doubt = (1 if flat.any() or wrong else 0.01) * known / (parts * inputs)
             P[...] = max(flat.max(), doubt, 0.99 * min(P.max(), known))
         w[:taps] += (change if np.iscomplexobj(x) else change.real).reshape(-1, inputs)[:taps]
     return y, w[:taps].ravel()

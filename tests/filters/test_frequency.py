@@ -72,6 +72,14 @@ def test_kalman_recovers_when_the_path_changes():
     assert decibels(error[-5000:], d[-5000:]) < -45
 
 
+def test_kalman_recovers_when_the_delay_slips_under_speech(data):
+    far = speech(data, "aew")[:160_000]
+    echo = respond(system(0, 1000), far, 1e-4)
+    d = np.r_[echo[:100_000], echo[100_000 - 16 : -16]]
+    error = af.FrequencyKalman(2048, 256).process(far, d)[1]
+    assert decibels(error[116_000:132_000], d[116_000:132_000]) < -12
+
+
 def test_kalman_follows_a_change_of_volume():
     d = respond(system(0, 1024), COLOURED, 1e-3) * np.where(np.arange(160_000) < 100_000, 1, 1.1)
     error = af.FrequencyKalman(1024, 128).process(COLOURED, d)[1]
@@ -110,5 +118,5 @@ def test_kalman_removes_more_echo_than_speex_on_average(data):
         )
         for _, scene in scenes(data)
     ]
-    assert np.mean(leads, axis=0).min() > 1.5
+    assert np.mean(leads, axis=0).min() > 2.5
     assert np.min(leads) > -4

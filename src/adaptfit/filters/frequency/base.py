@@ -10,7 +10,7 @@ from adaptfit.core.checks import Array, check_count
 from adaptfit.filters.base import Filter
 from adaptfit.filters.engine import Engine, Layout, aligned_zeros
 from adaptfit.filters.frequency import update
-from adaptfit.filters.frequency.blocks import Blocks
+from adaptfit.filters.frequency.blocks import LOUDNESS, Blocks
 from adaptfit.filters.frequency.transform import transform_rows, twiddles
 from adaptfit.filters.frequency.update import Belief, State, leakage_window
 
@@ -64,7 +64,7 @@ class FrequencyFilter(Filter):
             "taught": np.zeros(self.block, real),
             "place": np.zeros(2, np.int64),
             "moments": np.zeros(2),
-            "loudness": np.zeros((outputs, 3)),
+            "loudness": np.zeros(outputs, LOUDNESS),
             "variances": np.full((outputs, count, row // 2), self._rule()[1] >= 0, real),
             "evidence": np.zeros((outputs, count, 4, row // 2), real),
             "sleep": np.zeros((outputs, count), np.int64),

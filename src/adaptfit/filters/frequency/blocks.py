@@ -6,6 +6,8 @@ complete is filtered as if zeros followed, which a causal filter cannot tell fro
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from adaptfit.core.checks import Array
 from adaptfit.core.compiler import bare
 from adaptfit.filters.arithmetic import power
@@ -15,6 +17,14 @@ from adaptfit.filters.levels import CELL, calls_for_muting
 # The input's lag-one correlation is measured over about a hundred blocks, and nearly all removed.
 _EMPHASIS_MEMORY, _EMPHASIS = 0.99, 0.95
 _SHORTEST_EMPHASISED = 16
+# Weights are wrong when the error has this much more energy than d over five blocks, and over at
+# least so many samples. A second voice raises both alike.
+_HARMFUL, _SAMPLES_JUDGED = 1.3, 1280
+
+# The energies of d and of the true error, with a short memory for muting and with a longer one.
+LOUDNESS = np.dtype(
+    [(name, "f8") for name in ("desired", "error", "lasting_desired", "lasting_error", "muted")]
+)
 
 
 class Blocks(NamedTuple):
@@ -27,7 +37,7 @@ class Blocks(NamedTuple):
     taught: Array  # (block,): which of them count
     place: Array  # the samples that the block has so far, and its slot in the ring
     moments: Array  # the input's sums of products at lags 0 and 1
-    loudness: Array  # (outputs, 3): the recent energies of d and of the error, and 1 while muted
+    loudness: Array  # one record for each output
     scratch: Array  # (4, row)
     table: Array
     taps: int
@@ -112,25 +122,31 @@ def predict(
 
 
 @bare
-def _weigh_output(loudness: Array, desired: Array, predicted: Array, output: int) -> None:
+def _weigh_output(loudness: Any, desired: Array, predicted: Array, output: int) -> None:
     """Count in the energies of d and of the true error, and withhold an output that is muted."""
     wanted = left = 0.0
     for j in range(len(desired)):
         wanted += power(desired[j, output])
         left += power(desired[j, output] - predicted[j, output])
-    loudness[0] += wanted
-    loudness[1] += left
-    for j in range(len(desired) * (loudness[2] > 0)):
+    loudness.desired += wanted
+    loudness.error += left
+    loudness.lasting_desired += wanted
+    loudness.lasting_error += left
+    for j in range(len(desired) * (loudness.muted > 0)):
         predicted[j, output] = 0
 
 
 @bare
-def judge_output(blocks: Blocks, output: int, guarded: bool) -> None:
-    """Decide on muting for the next block, with the memory that `levels` has."""
-    loudness, kept = blocks.loudness[output], 0.75 ** (len(blocks.taught) / CELL)
-    loudness[2] = guarded and calls_for_muting(loudness[2], loudness[1], loudness[0])
-    loudness[0] *= kept
-    loudness[1] *= kept
+def judge_output(blocks: Blocks, output: int, guarded: bool) -> bool:
+    """Decide on muting for the next block, and say whether the weights are worse than none."""
+    loudness, block = blocks.loudness[output], len(blocks.taught)
+    loudness.muted = guarded and calls_for_muting(loudness.muted, loudness.error, loudness.desired)
+    brief, lasting = 0.75 ** (block / CELL), max(0.8, 1 - block / _SAMPLES_JUDGED)
+    loudness.desired *= brief
+    loudness.error *= brief
+    loudness.lasting_desired *= lasting
+    loudness.lasting_error *= lasting
+    return loudness.lasting_error > _HARMFUL * loudness.lasting_desired
 
 
 @bare

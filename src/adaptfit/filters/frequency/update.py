@@ -5,7 +5,8 @@ expected |E|²: what the P of all partitions leave, plus the error's own recent 
 
 P has the units of the path, so no constant can start it. It starts at zero, and is raised to what
 a running regression of E on X shows whenever that is beyond chance. An echo path that changes
-shows there. Near-end talk does not: it only raises R, which holds the weights still.
+shows there, and sooner if it makes the error louder than d, which raises P to |W|². Near-end talk
+does neither: it only raises R, which holds the weights still.
 """
 
 from typing import Any, NamedTuple
@@ -165,7 +166,7 @@ def _energy(blocks: Blocks, output: int) -> float:
 
 
 @bare
-def _update(blocks: Blocks, belief: Belief, output: int, error: Array) -> None:
+def _update(blocks: Blocks, belief: Belief, output: int, error: Array, wrong: bool) -> None:
     change, gains = blocks.scratch[0], halves(blocks.scratch[3])[0]
     (cr, ci), (er, ei) = halves(change), halves(error)
     accounted = _expect(blocks, belief, output, error, gains)
@@ -184,12 +185,12 @@ def _update(blocks: Blocks, belief: Belief, output: int, error: Array) -> None:
             flat = min(flat, _MOST_GROWTH * energy)
         highest = max(highest, flat)
         if not belief.step:
-            _learn(blocks, belief, output, index, gains, (flat, shaped))
+            _learn(blocks, belief, output, index, gains, (flat, max(shaped, wrong * 1.0)))
         partitioned.add_constrained(blocks, output, index, change)
     if belief.step:
         # One P for all makes R a normalisation, which the error's power regularises.
         variances = belief.variances[output].flat
-        doubt = (1 if highest else _LMS_DOUBT) * energy / blocks.weights.shape[1]
+        doubt = (1 if highest or wrong else _LMS_DOUBT) * energy / blocks.weights.shape[1]
         level = max(highest, doubt, _LMS_FADE * min(variances[0], energy))
         for j in range(len(variances)):
             variances[j] = 1.0 if belief.regularization >= 0 else level
@@ -199,7 +200,7 @@ def _update(blocks: Blocks, belief: Belief, output: int, error: Array) -> None:
 def _advance(state: State, line: Array, desired: Array, predicted: Array, adapting: bool) -> None:
     blocks = state.blocks
     block, inputs = len(blocks.taught), blocks.spectra.shape[1]
-    done = 0
+    guarded, done = not state.belief.regularization >= 0, 0
     while done < len(desired):
         count = min(block - blocks.place[0], len(desired) - done)
         rows = slice(done, done + count)
@@ -213,9 +214,9 @@ def _advance(state: State, line: Array, desired: Array, predicted: Array, adapti
             factor = partitioned.emphasise_inputs(blocks, line[first - inputs : end])
             error = blocks.scratch[2]
             for output in range(desired.shape[1] * adapting):
-                partitioned.judge_output(blocks, output, not state.belief.regularization >= 0)
+                wrong = partitioned.judge_output(blocks, output, guarded)
                 if partitioned.error_spectrum(blocks, output, factor, error):
-                    _update(blocks, state.belief, output, error)
+                    _update(blocks, state.belief, output, error, wrong)
             blocks.place[0], blocks.place[1] = 0, (blocks.place[1] + 1) % len(blocks.spectra)
 
 
