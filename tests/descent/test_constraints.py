@@ -36,6 +36,22 @@ def test_hock_schittkowski(solve, factor, spread):
     assert len(missed) <= 0.05 * len(PROBLEMS), missed
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_inequalities_that_touch_without_pushing(seed):
+    """A quadratic built around its answer, where two tight rows have multipliers of zero."""
+    rng = np.random.default_rng(seed)
+    root, rows, answer = (rng.standard_normal(shape) for shape in ((8, 8), (12, 8), 8))
+    limits = rows @ answer - (np.arange(12) >= 6)
+    slope = rows[:4].T @ rng.random(4)
+    result = af.minimize(
+        lambda x: np.sum((root @ (x - answer)) ** 2) + slope @ x,
+        np.zeros(8),
+        ineq=lambda x: rows @ x - limits,
+        gradient="differences",
+    )
+    assert_allclose(result.x, answer, atol=1e-6)
+
+
 def test_known_multipliers_on_a_surface():
     surface = af.ErrorSurface([[1, 0.5], [0.5, 1]], [1, 0], 2)
     summing = af.minimize(surface, eq=lambda w: w.sum() - 1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from adaptfit.core.checks import Array
+from adaptfit.descent.differences import differences
 from adaptfit.descent.objective import Objective
 from adaptfit.descent.sqp import Problem, State
 
@@ -25,6 +26,17 @@ class AugmentedLagrangian(Objective):
     def forces(self, levels: Array) -> Array:
         forces = self._multipliers - self._penalties * levels
         return np.where(self._problem.constraints.equal, forces, np.maximum(forces, 0))
+
+    def gradient(self, x: Array, value: float | None = None) -> Array:
+        """f and c are differenced apart: the sum's bend jumps where an inequality just touches."""
+        if self.exact:
+            return super().gradient(x, value)
+        inner, constraints, reach = self._inner, self._problem.constraints, (self.widths, self.box)
+        levels, slope = (
+            constraints.values(x),
+            differences(inner.value, x, inner.value(x), *reach, True),
+        )
+        return slope - self.forces(levels) @ constraints.jacobian(x, levels, *reach)
 
     def _value(self, x: Array) -> float:
         gaps = self.gaps(self._problem.constraints.values(x))
