@@ -1,4 +1,4 @@
-"""Warm commands on small files, beside scripts that do the same with pandas and SciPy.
+"""Commands on small and large files, beside scripts that do the same with pandas and SciPy.
 
 The scripts are given the settings that the commands have to find.
 """
@@ -9,6 +9,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -48,31 +49,44 @@ print(minimize(rosen, [0, 0]))""",
 }
 
 
-def write_record(path, samples=3000):
+def write_record(path, samples):
     rng = np.random.default_rng(0)
     t, x, noise = np.arange(samples) / 500, *rng.standard_normal((2, samples))
     d = np.convolve(x, 0.7 ** np.arange(12))[:samples] + 0.05 * noise
-    columns = [t, x, d, noise + np.sin(2 * np.pi * 50.1 * t), 3 * np.exp(-t / 2) + 1 + 0.05 * noise]
+    columns = [
+        t,
+        x,
+        d,
+        noise + np.sin(2 * np.pi * 50.1 * t),
+        3 * np.exp(-3 * t / t[-1]) + 1 + 0.05 * noise,
+    ]
     np.savetxt(path, np.transpose(columns), "%.5f", ",", header="t,x,d,lead,y", comments="")
 
 
+def runner(folder, *arguments, cache=None):
+    # Both sides keep their bytecode, as after an ordinary install.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+    if cache:
+        environment["ADAPTFIT_CACHE"] = cache
+    line = [sys.executable, *arguments]
+    return functools.partial(
+        subprocess.run, line, cwd=folder, env=environment, check=True, capture_output=True
+    )
+
+
+def rows(folder, samples, cold):
+    write_record(Path(folder, "record.csv"), samples)
+    for line, script in JOBS.items():
+        command = functools.partial(runner, folder, "-m", "adaptfit.cli", *shlex.split(line))
+        ours, theirs = race(command(), runner(folder, "-c", script), rounds=2)
+        first = "not run"
+        if cold:
+            first = timeit.timeit(command(cache=tempfile.mkdtemp(dir=folder)), number=1)
+        yield f"`{line}`", ours, theirs, theirs / ours, first
+
+
 def main():
-    rows = []
+    header = ["command", "warm, s", "pandas and SciPy, s", "speed ratio", "first run, s"]
     with tempfile.TemporaryDirectory() as folder:
-        write_record(Path(folder, "record.csv"))
-        # Both sides keep their bytecode, as after an ordinary install.
-        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
-
-        def runner(*arguments):
-            line = [sys.executable, *arguments]
-            return functools.partial(
-                subprocess.run, line, cwd=folder, env=environment, check=True, capture_output=True
-            )
-
-        for line, script in JOBS.items():
-            ours, theirs = race(
-                runner("-m", "adaptfit.cli", *shlex.split(line)), runner("-c", script), rounds=2
-            )
-            rows.append((f"`{line}`", ours, theirs, ours / theirs))
-    header = ["command, 3,000 rows", "adaptfit, s", "pandas and SciPy, s", "time ratio"]
-    print_table("Warm commands", header, rows)
+        for samples, cold in (3000, True), (300_000, False):
+            print_table(f"Commands on {samples:,} rows", header, rows(folder, samples, cold))

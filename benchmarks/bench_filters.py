@@ -87,7 +87,7 @@ def other_filter(label, ours, dtype, multiplications, peer):
 
 def other_filters(n=64):
     pdf, order = pydaptivefiltering, n - 1
-    newton = pdf.LMSNewton(order, 0.999, np.eye(n), 0.001)
+    newton = pdf.LMSNewton(order, 0.001, np.eye(n), 0.001)
     dct, dft = (make(order, 1e-3, 0.01, 1.0, 0.002) for make in (pdf.TDomainDCT, pdf.TDomainDFT))
     cases = [
         ("LMS", af.LMS(n), complex, 8 * n, pdf.LMS(order, 0.002)),

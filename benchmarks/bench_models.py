@@ -1,11 +1,7 @@
-"""The bases and the perceptron beside scikit-learn, and `adaptfit fit` beside a script."""
+"""The bases and the perceptron beside scikit-learn."""
 
-import subprocess
-import sys
-import tempfile
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -15,13 +11,6 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import adaptfit as af
 from benchmarks.timing import print_table, race
-
-SCRIPT = """
-import sys, numpy as np, pandas as pd
-from scipy.optimize import curve_fit
-table = pd.read_csv(sys.argv[1])
-print(curve_fit(lambda t, a, tau, c: a * np.exp(-t / tau) + c, table.t, table.y))
-"""
 
 
 def row(name, ours, theirs, **timing):
@@ -70,23 +59,9 @@ def perceptron():
             yield *times, *errors
 
 
-def command():
-    run = partial(subprocess.run, check=True, capture_output=True)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "decay.csv"
-        for rows in 100, 100_000:
-            t = np.linspace(0, 8, rows)
-            y = 3 * np.exp(-t / 2) + np.random.default_rng(0).normal(1, 0.05, rows)
-            np.savetxt(path, np.c_[t, y], "%.6g", ",", header="t,y", comments="")
-            ours = [sys.executable, "-m", "adaptfit.cli", "fit", path, "y = a*exp(-t/tau) + c"]
-            theirs = [sys.executable, "-c", SCRIPT, path]
-            yield row(f"{rows:,} rows", partial(run, ours), partial(run, theirs), rounds=2)
-
-
 def main():
     warnings.simplefilter("ignore")  # scikit-learn's, about its iteration limit
     header = ["job", "adaptfit ms", "peer ms", "speed ratio"]
     print_table("Bases beside scikit-learn", header, bases())
     errors = ["adaptfit error", "peer error"]
     print_table("Perceptron beside MLPRegressor", [*header, *errors], perceptron())
-    print_table("Warm `adaptfit fit` beside pandas and curve_fit", header, command())

@@ -120,7 +120,7 @@ def _is_level(land: Landscape, survey: Survey) -> bool:
 def noise_notes(land: Landscape, x: Array, value: float) -> list[str]:
     level = max(abs(value), land.top - value)
     coarse = (land.objective.widths > 1e-4 * (np.abs(x) + land.lengths)).all()
-    if not land.random and coarse and land.noise > max(1e-5 * level, 1e-200):
+    if not land.random and coarse and level and land.noise > max(1e-5 * level, 1e-200):
         raise Stop("stalled", "the objective is too rough here to have a slope; use af.search")
     if land.random:
         return [f"The values scatter by {land.noise:.2g}; more averages would sharpen the answer."]

@@ -5,6 +5,7 @@ them needs. Row k of X is then line[k + taps - 1], ..., line[k], ordered as `wei
 """
 
 import copy
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,6 +16,8 @@ from adaptfit.core.checks import Array
 
 # Up to here one matrix product for each lag is faster than FFTs.
 _DIRECT_TAPS = 8
+# And up to this many multiplications, so is one plain sum for each pair of channels.
+_SHORT_WORK = 1 << 20
 
 
 def in_double(values: Array) -> Array:
@@ -58,6 +61,11 @@ def _spectra(signal: Array, length: int, framing: tuple[int, int, int], real: bo
     return np.fft.rfft(padded) if real else np.fft.fft(padded, out=padded)
 
 
+def _is_short(taps: int, samples: int, pairs: int) -> bool:
+    """Each lag and each sample also costs a call, as much as a hundred multiplications do."""
+    return samples > 0 and pairs * (taps + 100) * (samples + 100) <= _SHORT_WORK
+
+
 def correlate(line: Array, *signals: Array) -> Array:
     """Xᴴ·[signals side by side], shaped (taps·inputs, their channels)."""
     samples = len(signals[0])
@@ -66,6 +74,10 @@ def correlate(line: Array, *signals: Array) -> Array:
         columns = line.conj().T
         lagged = [columns[:, first : first + samples] for first in reversed(range(taps))]
         return np.hstack([np.vstack([rows @ y for rows in lagged]) for y in signals])
+    channels = [channel for y in signals for channel in y.T]
+    if _is_short(taps, samples, line.shape[1] * len(channels)):
+        lagged = [[np.correlate(x, y) for y in channels] for x in line.T]
+        return np.array(lagged).conj().transpose(2, 0, 1)[::-1].reshape(-1, len(channels))
     real = not any(map(np.iscomplexobj, (line, *signals)))
     framing = size, hop, _ = _framing(taps, samples)
     history = _spectra(line, size, framing, real)[:, None]
@@ -84,6 +96,9 @@ def convolve(line: Array, weights: Array) -> Array:
     if taps <= _DIRECT_TAPS or samples == 0:
         products = (np.dot(line[k : k + samples], w) for k, w in enumerate(responses[::-1]))
         return sum(products, np.zeros((samples, weights.shape[1])))
+    if _is_short(taps, samples, responses[0].size):
+        parts = [map(np.convolve, line.T, each, itertools.repeat("valid")) for each in responses.T]
+        return np.transpose([sum(outputs) for outputs in parts])
     real = not (np.iscomplexobj(line) or np.iscomplexobj(weights))
     framing = size, _, _ = _framing(taps, samples)
     gains = (np.fft.rfft if real else np.fft.fft)(responses.T, size)
