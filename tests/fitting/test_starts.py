@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -192,3 +193,21 @@ def test_ctrl_c_leaves_the_best_point():
     with pytest.raises(Interrupted) as caught:
         af.fit(decay, X, 2 * np.exp(-X / 3))
     assert caught.value.result.params == pytest.approx({"a": 2, "tau": 3})
+
+
+@pytest.mark.parametrize("origin", [2.46e6, 1.7e9])
+@pytest.mark.parametrize("formula", ["a*exp(-x/b) + c", "a + b*x + c*x^2"])
+def test_what_floats_cannot_hold_is_not_called_fitted(formula, origin):
+    t = np.linspace(0, 8, 40)
+    y = 3 - 2.5 * np.exp(-t / 2) + np.random.default_rng(0).normal(0, 0.05, 40)
+    with pytest.raises(af.ConvergenceError, match=rf"try \(x - {origin:.0f}\) in its place"):
+        af.fit(formula, origin + t, y)
+    assert not af.fit_many(formula, origin + t, [y, 2 * y]).converged.any()
+    shifted = af.fit(re.sub(r"\bx\b", f"(x - {origin})", formula), origin + t, y)
+    assert shifted.rss == pytest.approx(af.fit(formula, t, y).rss, rel=1e-4)
+
+
+def test_a_product_stays_undetermined_at_any_origin():
+    x = 1e6 + np.arange(20)
+    y = x + np.random.default_rng(0).normal(0, 0.05, 20)
+    assert af.fit("a*b*x + c", x, y).undetermined == ["a", "b"]

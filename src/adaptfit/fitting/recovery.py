@@ -8,6 +8,7 @@ import numpy as np
 from adaptfit.core.checks import Array
 from adaptfit.fitting.forms import forms_of
 from adaptfit.fitting.many_kernel import EXACT
+from adaptfit.fitting.origins import lacks_digits
 from adaptfit.fitting.problem import GraphModel, Problem
 from adaptfit.fitting.solving import Outcome, linearise, solve
 from adaptfit.fitting.starts.finding import fits_another_feature
@@ -104,6 +105,14 @@ def with_signs_of(start: Array, problem: Problem, outcome: Outcome, **options: A
     mirrored = solve(problem, params, **options)
     counts = {"iterations": outcome.iterations, "evaluations": outcome.evaluations}
     return mirrored._replace(**counts) if mirrored.status == outcome.status else outcome
+
+
+def doubt_looseness(problem: Problem, outcome: Outcome) -> Outcome:
+    """Take back a convergence that rests on slopes which rounding has merged."""
+    loose = outcome.status == Status.UNDETERMINED and not _is_exact(outcome)
+    if loose and lacks_digits(problem, outcome):
+        return outcome._replace(status=Status.STALLED)
+    return outcome
 
 
 def excuse_flatness(problem: Problem, outcome: Outcome) -> Outcome:

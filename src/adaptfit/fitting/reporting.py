@@ -8,6 +8,7 @@ import numpy as np
 
 from adaptfit.fitting import robust
 from adaptfit.fitting.binding import Model
+from adaptfit.fitting.origins import origin_advice
 from adaptfit.fitting.posing import Rows
 from adaptfit.fitting.problem import Problem
 from adaptfit.fitting.rescaling import LARGE
@@ -52,6 +53,11 @@ def describe(
     misfit = outcome.cost if problem.loss == "poisson" else rss
     likelihood = misfit if absolute else points * math.log(rss / points) if rss else -math.inf
     used = points - freedom
+    message = _MESSAGES[outcome.status].format(
+        loose=", ".join(loose), iterations=outcome.iterations
+    )
+    if Status.FLAT <= outcome.status <= Status.ITERATION_LIMIT:
+        message += origin_advice(problem)
     return FitResult(
         model=model.label,
         variables=model.variables,
@@ -67,9 +73,7 @@ def describe(
         bic=likelihood + math.log(points) * used,
         converged=bool(outcome.converged),
         status=_STATUS_NAMES[outcome.status],
-        message=_MESSAGES[outcome.status].format(
-            loose=", ".join(loose), iterations=outcome.iterations
-        ),
+        message=message,
         iterations=outcome.iterations,
         evaluations=outcome.evaluations,
         undetermined=loose,

@@ -206,7 +206,7 @@ class _Run:
                     scaled = other
                 if recovery.improves(scaled, found, outcome):
                     outcome, self.fields = found, fields | {"restarted": True}
-        return scaled, recovery.excuse_flatness(scaled, outcome)
+        return scaled, recovery.doubt_looseness(scaled, recovery.excuse_flatness(scaled, outcome))
 
     def _may_search(self, outcome: Outcome) -> bool:
         """Not where the user asked to see one method or one budget at work."""

@@ -84,11 +84,13 @@ def retry(passes: Passes, table: Table, had_starts: bool, limited: bool) -> None
         failed = _mend(review, failed, limited)
     review.where_it_helps(review.outliers(10 if had_starts else 2), review.borrow)
     # A search takes as long as a hundred thousand fits, so it has to be worth it.
-    failed = failed[table.status[failed] > Status.UNDETERMINED]
+    lost = failed[table.status[failed] > Status.UNDETERMINED]
     if not had_starts:
-        review.search(np.union1d(failed, review.outliers(4)))
-    elif 50 * len(failed) >= len(table.status):
-        review.search(failed)
+        review.search(np.union1d(lost, review.outliers(4)))
+    elif 50 * len(lost) >= len(table.status):
+        review.search(lost)
+    loose = failed[table.status[failed] == Status.UNDETERMINED]
+    review.where_it_helps(loose, review.doubt)
 
 
 def _mend(review: "_Review", failed: Array, limited: bool) -> Array:
@@ -225,6 +227,13 @@ class _Review:
         start = self.table.params[:, places]
         return self.adopt(places, self.passes.over(_settle, self.curves(places), 64, start))
 
+    def doubt(self, places: Array) -> int:
+        """Mark as stalled the fits that are undetermined only for want of digits."""
+        start = self.table.params[:, places]
+        verdicts = self.passes.over(_doubt, self.curves(places), 64, start).status
+        self.table.status[places[verdicts == Status.STALLED]] = Status.STALLED
+        return int(np.count_nonzero(verdicts == Status.STALLED))
+
     def search(self, places: Array, keep_given: bool = False) -> None:
         """Search the worst explained curve, share what is found, and repeat while it pays."""
         if not len(places):
@@ -287,6 +296,15 @@ def _follow_zeros(chunk: Chunk) -> Table:
     there = chunk.fit(start, max_iterations=0)
     there.status[:] = table.status
     return there
+
+
+def _doubt(chunk: Chunk) -> Table:
+    table = Table.blank(len(chunk.model.names), chunk.fits, Status.UNDETERMINED)
+    for row, start in enumerate(chunk.batch.start):
+        problem = _clean_problem(chunk, row)
+        there = solve(problem, start, 0)._replace(status=Status.UNDETERMINED)
+        table.status[row] = recovery.doubt_looseness(problem, there).status
+    return table
 
 
 def _settle(chunk: Chunk) -> Table:
