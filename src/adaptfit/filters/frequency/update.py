@@ -117,9 +117,9 @@ def _misalignment(
         floor += total
     floor *= real(_LEAKED / len(er))
     for j in range(len(er)):
-        vote = energy[j] / (energy[j] + floor)
-        precision = vote / spread[j]
-        bins += vote
+        # Each bin has a vote of energy/(energy + floor).
+        precision = energy[j] / ((energy[j] + floor) * spread[j] + tiny)
+        bins += precision * spread[j]
         excess += (mr[j] * mr[j] + mi[j] * mi[j]) * precision
         along += (mr[j] * wr[j] + mi[j] * wi[j]) * precision
         flat += precision
