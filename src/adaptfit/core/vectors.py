@@ -5,13 +5,14 @@ its sums in registers and has neither a remainder loop nor alias checks. Nothing
 bounds: arrays are C-contiguous, indexed flat, and padded by their owners.
 """
 
+import operator
 from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 
@@ -112,9 +113,42 @@ def item(_: Any, array: Any, index: Any) -> Any:
     return array.dtype(array, types.intp), emit
 
 
+def _define_operator(function: Any, instruction: str) -> None:
+    """So that one formula serves vectors and numbers. Complex products need `multiply_add`."""
+
+    def result_type(left: Any, right: Any) -> Any:
+        alike = isinstance(left, Vector) and left == right
+        return left if alike and (left.parts == 1 or function is not operator.mul) else None
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(*args, flags=["contract"])
+
+    type_callable(function)(lambda context: result_type)
+    lower_builtin(function, Vector, Vector)(emit)
+
+
+for _pair in (operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul"):
+    _define_operator(*_pair)
+
+
 @intrinsic
-def add(_: Any, left: Any, right: Any) -> Any:
-    return left(left, left), lambda _, builder, __, args: builder.fadd(*args)
+def interleave(_: Any, even: Any, odd: Any) -> Any:
+    """Two real vectors' lanes in turn, as a first and a second vector."""
+    return _rearranged(even, [i // 2 + LANES * (i % 2) for i in range(2 * LANES)])
+
+
+@intrinsic
+def deinterleave(_: Any, first: Any, second: Any) -> Any:
+    """The even and the odd lanes of two real vectors."""
+    return _rearranged(first, [*range(0, 2 * LANES, 2), *range(1, 2 * LANES, 2)])
+
+
+def _rearranged(vector: Vector, places: list[int]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        halves = [_pick(builder, args[0], places[i : i + LANES], args[1]) for i in (0, LANES)]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(vector, 2)(vector, vector), emit
 
 
 @intrinsic

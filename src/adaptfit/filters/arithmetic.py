@@ -10,7 +10,6 @@ from adaptfit.core.checks import Array
 from adaptfit.core.compiler import bare, inlined
 from adaptfit.core.vectors import (
     LANES,
-    add,
     conjugate,
     item,
     keep,
@@ -40,7 +39,7 @@ def dot(left: Array, at: int, right: Array, start: int, size: int, conjugated: b
     last = (size - 1) & -LANES
     values = keep(load(left, at + last), size - last)
     values = conjugate(values) if conjugated else values
-    return total(add(odd, multiply_add(values, load(right, start + last), even)))
+    return total(odd + multiply_add(values, load(right, start + last), even))
 
 
 @inlined
@@ -70,7 +69,7 @@ def slide(factors: Array, at: int, count: int, line: Array, start: int, conjugat
         d = _term(factors, at + i + 3, line, start + i + 3, conjugated, d)
     for i in range(count & -4, count):
         a = _term(factors, at + i, line, start + i, conjugated, a)
-    return add(add(a, b), add(c, d))
+    return (a + b) + (c + d)
 
 
 @inlined
@@ -99,7 +98,7 @@ def multiply(columns: Array, line: Array, start: int, conjugated: bool, product:
         a = b = zeros(line)
         for i in range(size):
             a, b = b, _term(line, start + i, columns, i * width + rows, conjugated, a)
-        store(product, rows, add(a, b))
+        store(product, rows, a + b)
 
 
 @inlined

@@ -16,7 +16,7 @@ import numpy as np
 from adaptfit.core import vectors
 from adaptfit.core.checks import Array
 from adaptfit.core.compiler import bare, inlined
-from adaptfit.core.vectors import LANES, add, conjugate, item, keep, load, multiply_add, store
+from adaptfit.core.vectors import LANES, conjugate, item, keep, load, multiply_add, store
 from adaptfit.filters import levels
 from adaptfit.filters.arithmetic import add_scaled, clear, convolve, dot, energy_of, power, slide
 from adaptfit.filters.base import Filter
@@ -137,7 +137,7 @@ def _fill_products(products: Array, line: Array, taps: int, rows: int) -> None:
         for m in range(start + 1, stop):
             newest = m + taps - 1
             sums = multiply_add(item(line, newest).conjugate(), load(line, newest), sums)
-            store(products, m * LANES, add(sums, load(products, m * LANES)))
+            store(products, m * LANES, sums + load(products, m * LANES))
 
 
 @inlined
@@ -184,7 +184,7 @@ def _settle_cell(
 
 @inlined
 def _update(weights: Array, i: int, taps: int, change: Any) -> None:
-    store(weights, i, add(load(weights, i), keep(conjugate(change), taps - i)))
+    store(weights, i, load(weights, i) + keep(conjugate(change), taps - i))
 
 
 @inlined
@@ -203,10 +203,10 @@ def _update_and_filter(weights: Array, taps: int, gains: Array, line: Array, sta
             values = load(line, start + i + m)
             even, odd = odd, multiply_add(vectors.lane(held, m), values, even)
             a, b, c, d = b, c, d, multiply_add(item(weights, i - LANES + m), values, a)
-        _update(weights, i, taps, add(even, odd))
+        _update(weights, i, taps, even + odd)
     last = (taps - 1) & -LANES
     rest = slide(weights, last, LANES, line, start + LANES + last, False)
-    return add(add(add(a, b), add(c, d)), rest)
+    return (a + b) + (c + d) + rest
 
 
 @bare

@@ -5,7 +5,7 @@ DFT's. Products then convolve with a change of sign on wrapping, which overlap-s
 A real frame needs only the roots of z^(N/2) − i, and modulo that polynomial its first half is the
 real part and its second half the imaginary part. So real and complex frames are both just two
 rows of numbers, with nothing to pack or untangle. Bins stay in a scrambled order, and every stage
-is the same long loop (Pease's constant geometry), which the compiler vectorises.
+is the same long loop (Pease's constant geometry), which goes a vector at a time.
 """
 
 import functools
@@ -15,6 +15,7 @@ import numpy as np
 
 from adaptfit.core.checks import Array
 from adaptfit.core.compiler import bare, kernel
+from adaptfit.core.vectors import LANES, deinterleave, interleave, load, store
 from adaptfit.filters.engine import aligned_zeros
 
 # Inlined, and like its callers without reference counts: a view that one side counts and the other
@@ -46,26 +47,52 @@ def halves(row: Array) -> tuple[Array, Array]:
 
 
 @part
+def _apart(a: Any, b: Any, c: Any, d: Any, cos: Any, sin: Any) -> tuple[Any, Any, Any, Any]:
+    """(a + ic) ± (b + id)·(cos + i·sin): both real parts, then both imaginary ones."""
+    real, imag = b * cos - d * sin, b * sin + d * cos
+    return a + real, a - real, c + imag, c - imag
+
+
+@part
+def _together(p: Any, q: Any, u: Any, v: Any, cos: Any, sin: Any) -> tuple[Any, Any, Any, Any]:
+    """The inverse of `_apart`, times two."""
+    return p + q, (p - q) * cos + (u - v) * sin, u + v, (u - v) * cos - (p - q) * sin
+
+
+@part
 def _split(source: Array, target: Array, twiddle: Array) -> None:
-    (real, imag), (new_real, new_imag), (cos, sin) = halves(source), halves(target), halves(twiddle)
-    (a, b), (c, d) = halves(real), halves(imag)
-    # As one loop, these two are not vectorised.
-    for j in range(len(cos)):
-        low, turned = a[j], b[j] * cos[j] - d[j] * sin[j]
-        new_real[2 * j], new_real[2 * j + 1] = low + turned, low - turned
-    for j in range(len(cos)):
-        low, turned = c[j], b[j] * sin[j] + d[j] * cos[j]
-        new_imag[2 * j], new_imag[2 * j + 1] = low + turned, low - turned
+    n = len(twiddle) // 2
+    for j in range(n if n < LANES else 0):
+        a, b, c, d = source[j], source[n + j], source[2 * n + j], source[3 * n + j]
+        p, q, u, v = _apart(a, b, c, d, twiddle[j], twiddle[n + j])
+        target[2 * j], target[2 * j + 1], target[2 * (n + j)], target[2 * (n + j) + 1] = p, q, u, v
+    for j in range(0, n - LANES + 1, LANES):
+        a, b = load(source, j), load(source, n + j)
+        c, d = load(source, 2 * n + j), load(source, 3 * n + j)
+        p, q, u, v = _apart(a, b, c, d, load(twiddle, j), load(twiddle, n + j))
+        _store_two(target, 2 * j, LANES, interleave(p, q))
+        _store_two(target, 2 * (n + j), LANES, interleave(u, v))
 
 
 @part
 def _merge(source: Array, target: Array, twiddle: Array) -> None:
-    (real, imag), (new_real, new_imag), (cos, sin) = halves(source), halves(target), halves(twiddle)
-    (a, b), (c, d) = halves(new_real), halves(new_imag)
-    for j in range(len(cos)):
-        p, q, u, v = real[2 * j], real[2 * j + 1], imag[2 * j], imag[2 * j + 1]
-        a[j], c[j] = p + q, u + v
-        b[j], d[j] = (p - q) * cos[j] + (u - v) * sin[j], (u - v) * cos[j] - (p - q) * sin[j]
+    n = len(twiddle) // 2
+    for j in range(n if n < LANES else 0):
+        p, q, u, v = source[2 * j], source[2 * j + 1], source[2 * (n + j)], source[2 * (n + j) + 1]
+        a, b, c, d = _together(p, q, u, v, twiddle[j], twiddle[n + j])
+        target[j], target[n + j], target[2 * n + j], target[3 * n + j] = a, b, c, d
+    for j in range(0, n - LANES + 1, LANES):
+        p, q = deinterleave(load(source, 2 * j), load(source, 2 * j + LANES))
+        u, v = deinterleave(load(source, 2 * (n + j)), load(source, 2 * (n + j) + LANES))
+        a, b, c, d = _together(p, q, u, v, load(twiddle, j), load(twiddle, n + j))
+        _store_two(target, j, n, (a, b))
+        _store_two(target, 2 * n + j, n, (c, d))
+
+
+@part
+def _store_two(row: Array, place: int, gap: int, vectors: Any) -> None:
+    store(row, place, vectors[0])
+    store(row, place + gap, vectors[1])
 
 
 @part
