@@ -119,14 +119,32 @@ def test_a_fitted_formula_predicts_after_loading(tmp_path):
     )
 
 
-def test_files_of_version_1_still_load():
-    """These hold the system 0.5, −0.3, 0.2, learnt from 600 samples, and 3·exp(−x/2)."""
-    folder = Path(__file__).parent / "version1"
-    impulse = np.r_[np.zeros(9), 1, np.zeros(3)]
-    model, nlms = af.load(folder / "model.adaptfit"), af.load(folder / "nlms.adaptfit")
-    for output in (model.predict(impulse), nlms.process(impulse, 0 * impulse, adapt=False)[0]):
-        np.testing.assert_allclose(output[9:], [0.5, -0.3, 0.2, 0], atol=0.02)
-    assert af.load(folder / "fit.adaptfit").predict([2.0]) == pytest.approx([3 / np.e], abs=0.02)
+# Never write these files anew: they stand for what users have stored.
+VERSION_1 = Path(__file__).parent / "version1"
+
+
+@pytest.mark.parametrize("name", FILTERS)
+def test_a_filter_of_version_1_carries_on(name):
+    """Each was saved after the first 1,500 samples."""
+    error = af.load(VERSION_1 / f"{name}.adaptfit").process(X[1500:1600], D[1500:1600])[1]
+    assert np.abs(error).max() < 0.1
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_a_result_of_version_1_opens_whole(name, tmp_path):
+    loaded = af.load(VERSION_1 / f"{name}.adaptfit")
+    loaded.save(tmp_path / "again")
+    assert type(loaded).__name__ == name
+    assert_same(af.load(tmp_path / "again"), loaded)
+    assert str(loaded)
+
+
+def test_models_of_version_1_predict():
+    """These hold the system 0.5, −0.3, 0.2, and 3·exp(−x/2)."""
+    response = af.load(VERSION_1 / "model.adaptfit").predict(np.r_[np.zeros(9), 1, np.zeros(3)])
+    np.testing.assert_allclose(response[9:], [0.5, -0.3, 0.2, 0], atol=0.02)
+    decay = af.load(VERSION_1 / "FitResult.adaptfit")
+    assert decay.predict([2.0]) == pytest.approx([3 / np.e], abs=0.02)
 
 
 def archive(path, content, version=1, **members):

@@ -76,7 +76,7 @@ class AdaptedGaussian:
             self.axes @ (good @ white[:parents])
         )
         length = math.sqrt(self._sigma_path @ self._sigma_path) / self._mean_length
-        self.sigma *= math.exp(min(1, c / self._damping * (length - 1)))
+        self.sigma *= math.exp(min(1.0, float(c / self._damping * (length - 1))))
 
         # While sigma is far too small, a long path says nothing about the shape.
         steady = length / math.sqrt(1 - (1 - c) ** (2 * self.generations)) < 1.4 + 2 / (n + 1)

@@ -5,7 +5,6 @@ them needs. Row k of X is then line[k + taps - 1], ..., line[k], ordered as `wei
 """
 
 import copy
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -76,8 +75,8 @@ def correlate(line: Array, *signals: Array) -> Array:
         return np.hstack([np.vstack([rows @ y for rows in lagged]) for y in signals])
     channels = [channel for y in signals for channel in y.T]
     if _is_short(taps, samples, line.shape[1] * len(channels)):
-        lagged = [[np.correlate(x, y) for y in channels] for x in line.T]
-        return np.array(lagged).conj().transpose(2, 0, 1)[::-1].reshape(-1, len(channels))
+        pairs = np.array([[np.correlate(x, y) for y in channels] for x in line.T])
+        return pairs.conj().transpose(2, 0, 1)[::-1].reshape(-1, len(channels))
     real = not any(map(np.iscomplexobj, (line, *signals)))
     framing = size, hop, _ = _framing(taps, samples)
     history = _spectra(line, size, framing, real)[:, None]
@@ -97,8 +96,8 @@ def convolve(line: Array, weights: Array) -> Array:
         products = (np.dot(line[k : k + samples], w) for k, w in enumerate(responses[::-1]))
         return sum(products, np.zeros((samples, weights.shape[1])))
     if _is_short(taps, samples, responses[0].size):
-        parts = [map(np.convolve, line.T, each, itertools.repeat("valid")) for each in responses.T]
-        return np.transpose([sum(outputs) for outputs in parts])
+        pairs = [zip(line.T, each, strict=True) for each in responses.T]
+        return np.transpose([sum(np.convolve(x, w, "valid") for x, w in each) for each in pairs])
     real = not (np.iscomplexobj(line) or np.iscomplexobj(weights))
     framing = size, _, _ = _framing(taps, samples)
     gains = (np.fft.rfft if real else np.fft.fft)(responses.T, size)
