@@ -1,3 +1,4 @@
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -43,3 +44,20 @@ def test_jobs_come_back_in_order():
 def test_a_summary_keeps_text_as_text():
     page = Summary("<b>", [["<b>"], ["<b>"]], [("<b>", "<b>")], ["<b>"]).html()
     assert page.count("&lt;b&gt;") == 6
+
+
+def test_an_interruption_need_not_wait_for_running_jobs():
+    started, released, ended = threading.Event(), threading.Event(), threading.Event()
+
+    def job(index):
+        if not index:
+            started.wait(60)
+            raise KeyboardInterrupt
+        started.set()
+        released.wait(60)
+        ended.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        list(map_jobs(job, range(2), threads=2, wait=False))
+    assert not ended.is_set()
+    released.set()

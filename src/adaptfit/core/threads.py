@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from adaptfit.core.checks import check_count
+from adaptfit.core.checks import Array, check_count
 
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
 
 # Jobs handed to an executor ahead of their answers: enough for a cluster, yet bounded in memory.
 _EXECUTOR_BACKLOG = 256
+_QUICK_ENTRIES = 500_000
 
 
 def thread_count(threads: int | None = None) -> int:
@@ -30,19 +31,31 @@ def map_jobs(
     *,
     threads: int | None = None,
     executor: Executor | None = None,
+    wait: bool = True,
 ) -> Iterator[Answer]:
     """Yield `function(job)` in order. With one thread and no executor it runs inline.
 
     Each call has a pool of its own, which is safe under fork and with concurrent callers, as
     Numba's `prange` is not. That costs about 0.5 ms, so pass `threads=1` for small work.
+    Without `wait`, Ctrl-C or an error returns at once, and running jobs end in the background.
     """
     if executor is not None:
         yield from _in_order(executor, function, jobs, _EXECUTOR_BACKLOG)
     elif (count := thread_count(threads)) == 1:
         yield from map(function, jobs)
     else:
-        with ThreadPoolExecutor(count) as pool:
+        pool = ThreadPoolExecutor(count)
+        try:
             yield from _in_order(pool, function, jobs, 3 * count)
+        finally:
+            pool.shutdown(wait)
+
+
+def factorise(function: Callable[[Array], Answer], matrix: Array) -> Answer:
+    """`function(matrix)`, on a thread if it is large, since LAPACK does not hear Ctrl-C."""
+    threads = 2 if matrix.size > _QUICK_ENTRIES else 1
+    (answer,) = map_jobs(function, [matrix], threads=threads, wait=False)
+    return answer
 
 
 def _in_order(

@@ -106,7 +106,7 @@ def simulate(
         threads = 1
     curve = weights = np.zeros(())
     with progress_bar(progress, len(jobs), "simulating") as advance:
-        for squares, final in map_jobs(work, jobs, threads=threads, executor=executor):
+        for squares, final in map_jobs(work, jobs, threads=threads, executor=executor, wait=False):
             curve, weights = curve + squares / runs, weights + final / runs
             advance(1)
     predicted = accuracy = None

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from adaptfit.core.checks import Array, as_numbers, check_number
 from adaptfit.core.results import Result
+from adaptfit.core.threads import factorise
 from adaptfit.surface import constraints
 from adaptfit.surface.measuring import Bowl
 
@@ -84,10 +85,10 @@ class Geometry(Result):
 
     @cached_property
     def _principal(self) -> tuple[Array, Array]:
-        values, axes = np.linalg.eigh(self.R)
+        values, axes = factorise(np.linalg.eigh, self.R)
         if values[0] < 1e-10 * values[-1] and self.rank:
             # The root resolves eigenvalues that are lost in the rounding of R.
-            _, singular, adjoint = np.linalg.svd(self._bowl.root.matrix)
+            _, singular, adjoint = factorise(np.linalg.svd, self._bowl.root.matrix)
             values = np.pad(singular[::-1] ** 2, (self.size - self.rank, 0))
             axes = adjoint[::-1].conj().T
         return values, axes

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from adaptfit.core.checks import Array
+from adaptfit.core.threads import factorise
 
 EPSILON = float(np.finfo(float).eps)
 # Up to this many columns, QR one column at a time is faster than in blocks.
@@ -59,7 +60,7 @@ def root_of_gram(gram: Array, scales: Array, resolution: float = EPSILON) -> Roo
     lower, failed = factorize(scaled.T, lower=True, overwrite_a=True)
     if not failed and (reciprocal := estimate(lower, largest, uplo="L")[0]) > 10 * cutoff:
         return Root(np.multiply(lower.T, scales, out=lower.T), reciprocal**-0.5)
-    powers, axes = np.linalg.eigh(gram / np.outer(scales, scales))
+    powers, axes = factorise(np.linalg.eigh, gram / np.outer(scales, scales))
     if powers[0] < -max(1e-6, cutoff) * max(powers[-1], 0):
         raise ValueError("R must be positive semidefinite, but it has a negative eigenvalue")
     kept = powers > max(cutoff * powers[-1], -2 * powers[0])
@@ -75,7 +76,7 @@ def root_of_triangle(
     reciprocal = linalg.get_lapack_funcs("gecon", (scaled,))(scaled, np.linalg.norm(scaled, 1))[0]
     if reciprocal > 10 * len(upper) * cutoff:
         return Root(upper, 1 / reciprocal), right
-    left, values, adjoint = np.linalg.svd(scaled)
+    left, values, adjoint = factorise(np.linalg.svd, scaled)
     kept, axes = values > cutoff * values[0], adjoint.conj().T
     if kept.all():
         return Root(upper, float(values[0] / values[-1])), right
