@@ -193,3 +193,16 @@ def test_smooth_input_that_rises_from_nothing(make, opening, level):
     error = make(32).process(x, d)[1]
     assert decibels(error[: len(_K)], d[: len(_K)]) < 3
     assert decibels(error[-3000:], d[-3000:]) < -33
+
+
+@pytest.mark.parametrize("make", [f for f in FILTERS if f not in (af.RLS, af.LMSNewton)])
+def test_an_overflow_in_a_short_call_leaves_the_state(make):
+    """RLS and LMS/Newton withhold such outputs, so their call does not fail."""
+    x = noise(0, 200, np.float32)
+    adaptive = make(4, weights=np.full(4, 1e30))
+    adaptive.process(0 * x, 0 * x, adapt=False)
+    before = adaptive.state
+    with pytest.raises(af.DivergenceError):
+        adaptive.process(x * np.float32(1e12), x)
+    for name, array in adaptive.state.items():
+        assert_array_equal(array, before[name])

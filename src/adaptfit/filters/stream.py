@@ -59,11 +59,7 @@ def stream(
     chunk, outputs = desired.shape
     inputs, past, track = port.inputs, len(port.saved_line), port.track[0]
     samples = len(d) // outputs
-    # A stable filter can fail only on its input, and one run of that is checked before any change.
-    revocable = port.runaway < math.inf or samples > chunk or len(adapt) > 1
-    if revocable:
-        _copy(memory, backup)
-    peaks = track.input_peak, track.desired_peak
+    _copy(memory, backup)
     cursor = origin = port.cursor[0]
     moved = False
     start = 0
@@ -93,9 +89,7 @@ def stream(
         cursor += len(fresh)
         start += count
     if start < samples:
-        if revocable:
-            _copy(backup, memory)
-        track.input_peak, track.desired_peak = peaks
+        _copy(backup, memory)
         if moved:
             _copy(port.saved_line, port.line[origin - past :])
         return start
