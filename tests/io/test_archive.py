@@ -141,8 +141,10 @@ def test_a_result_of_version_1_opens_whole(name, tmp_path):
 
 def test_models_of_version_1_predict():
     """These hold the system 0.5, −0.3, 0.2, and 3·exp(−x/2)."""
-    response = af.load(VERSION_1 / "model.adaptfit").predict(np.r_[np.zeros(9), 1, np.zeros(3)])
-    np.testing.assert_allclose(response[9:], [0.5, -0.3, 0.2, 0], atol=0.02)
+    impulse = np.r_[np.zeros(9), 1, np.zeros(3)]
+    model, nlms = (af.load(VERSION_1 / f"{name}.adaptfit") for name in ("model", "NLMS"))
+    for output in (model.predict(impulse), nlms.process(impulse, 0 * impulse, adapt=False)[0]):
+        np.testing.assert_allclose(output[9:], [0.5, -0.3, 0.2, 0], atol=0.02)
     decay = af.load(VERSION_1 / "FitResult.adaptfit")
     assert decay.predict([2.0]) == pytest.approx([3 / np.e], abs=0.02)
 

@@ -32,10 +32,8 @@ class AugmentedLagrangian(Objective):
         if self.exact:
             return super().gradient(x, value)
         inner, constraints, reach = self._inner, self._problem.constraints, (self.widths, self.box)
-        levels, slope = (
-            constraints.values(x),
-            differences(inner.value, x, inner.value(x), *reach, True),
-        )
+        levels = constraints.values(x)
+        slope = differences(inner.value, x, inner.value(x), *reach, True)
         return slope - self.forces(levels) @ constraints.jacobian(x, levels, *reach)
 
     def _value(self, x: Array) -> float:

@@ -219,7 +219,7 @@ def _observe(state: _State, desired: Array, output: Array, channel: int) -> None
         wanted, error = power(item(desired, at)), power(item(desired, at) - item(output, at))
         peak = max(peak, wanted)
         # Least squares on barely enough samples can miss wildly, and mends that by itself.
-        if error > levels.BURST * peak and state.guarded and level.armed:
+        if levels.is_burst(level, error, peak) and state.guarded:
             output.flat[at], error = 0, wanted
         desired_powers, error_powers = desired_powers + wanted, error_powers + error
     if level.muted and state.guarded:

@@ -27,7 +27,7 @@ from adaptfit.filters.arithmetic import power
 CELL = LANES
 LONG_MEMORY = 1 - 2**-20  # a sum that forgets at this rate outlasts a pause of millions of samples
 _MEMORY = LONG_MEMORY**CELL
-BURST = 4  # an error of this power, over the peak of |d|², comes from weights that are wild
+_BURST = 4  # an error of this power, over the peak of |d|², comes from weights that are wild
 
 _FIELDS = (
     "cell_energy",  # sums over the open cell
@@ -72,9 +72,14 @@ def has_helped(level: Any) -> bool:
 
 
 @inlined
+def is_burst(level: Any, error_power: float, peak: float) -> bool:
+    return error_power > _BURST * peak and level.armed > 0
+
+
+@inlined
 def may_burst(level: Any, error_power: float) -> bool:
     """False where `starts_over` is sure to be false for all errors up to this power."""
-    return level.harmful > 0 or (error_power > BURST * level.peak and level.armed > 0)
+    return level.harmful > 0 or is_burst(level, error_power, level.peak)
 
 
 @inlined
@@ -92,7 +97,7 @@ def starts_over(level: Any, desired: Any, output: Any) -> bool:
     error_power = power(desired - output)
     if not may_burst(level, error_power):
         return False
-    return error_power > (BURST + 400 / (level.count + 1.0) ** 2) * level.peak
+    return error_power > (_BURST + 400 / (level.count + 1.0) ** 2) * level.peak
 
 
 @inlined

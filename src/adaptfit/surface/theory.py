@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from adaptfit.core.checks import Array, check_choice, check_count, check_number
 from adaptfit.core.results import Result, Summary
+from adaptfit.core.threads import factorise
 from adaptfit.filters.defaults import BAND_RIDGE, band_forgetting
 from adaptfit.surface import moments
 from adaptfit.surface.geometry import Geometry
@@ -238,5 +239,6 @@ def _principal_modes(surface: Geometry, scaling: Array | None) -> tuple[Array, A
     if scaling is None:
         excited = surface.eigenvalues > 0
         return surface.eigenvalues[excited], surface.axes[:, excited]
-    _, values, adjoint = np.linalg.svd(surface._bowl.root.matrix @ scaling, full_matrices=False)
+    thin_svd = partial(np.linalg.svd, full_matrices=False)
+    _, values, adjoint = factorise(thin_svd, surface._bowl.root.matrix @ scaling)
     return values**2, scaling @ adjoint.conj().T

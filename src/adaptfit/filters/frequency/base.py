@@ -75,8 +75,7 @@ class FrequencyFilter(Filter):
         return twiddles(row // 2, row == self._frame, real)
 
     def _kernel_state(self, engine: Engine) -> State:
-        arrays = engine.arrays
-        row, real = arrays["weights"].shape[-1], arrays["weights"].dtype
+        row, real = engine.arrays["weights"].shape[-1], engine.arrays["weights"].dtype
         blocks = Blocks(
             **engine.fields_of(Blocks),
             scratch=aligned_zeros((4, row), real),
@@ -87,8 +86,15 @@ class FrequencyFilter(Filter):
         # Sums of its reciprocals must stay finite.
         tiny = real.type(1e6 * np.finfo(real).tiny)
         leakage = np.resize(leakage_window(self.block, self._frame) / (row // 2), row).astype(real)
-        kept = (arrays[name] for name in Belief._fields if name in arrays)
-        belief = Belief._make((*kept, leakage, *self._rule(), tiny))
+        step, regularization, process_noise = self._rule()
+        belief = Belief(
+            **engine.fields_of(Belief),
+            leakage=leakage,
+            step=step,
+            regularization=regularization,
+            process_noise=process_noise,
+            tiny=tiny,
+        )
         dtype = engine.layout.dtype
         return State(blocks, belief, dtype.type(1j if dtype.kind == "c" else 0), self._frame)
 

@@ -132,8 +132,8 @@ def _weigh_output(loudness: Any, desired: Array, predicted: Array, output: int) 
     loudness.error += left
     loudness.lasting_desired += wanted
     loudness.lasting_error += left
-    for j in range(len(desired) * (loudness.muted > 0)):
-        predicted[j, output] = 0
+    if loudness.muted:
+        clear(predicted[:, output])
 
 
 @bare

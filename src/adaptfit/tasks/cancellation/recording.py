@@ -17,7 +17,7 @@ from adaptfit.core.threads import thread_count
 from adaptfit.tasks.cancellation.alignment import MAX_DRIFT
 from adaptfit.tasks.cancellation.channel import Channel
 from adaptfit.tasks.cancellation.resampling import read_standardised
-from adaptfit.tasks.cancellation.result import Cancellation as Cancellation
+from adaptfit.tasks.cancellation.result import Cancellation
 from adaptfit.tasks.cancellation.segment import Segment, Settings
 from adaptfit.tasks.candidates import FILTERS
 from adaptfit.tasks.spectra import BeforeAfter, Meter

@@ -21,8 +21,6 @@ from adaptfit.tasks.identification.record import Record, Window
 from adaptfit.tasks.identification.result import Identification, Model, Trace, ratio_db
 from adaptfit.tasks.identification.structure import Structure, find_structure
 
-__all__ = ["METHODS", "Identification", "identify"]
-
 METHODS = ("least-squares", *FILTERS)
 MAX_PAST_OUTPUTS = 1024
 
